@@ -1,0 +1,3 @@
+from botguard.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Delivering alerts to the journal, Slack and Pushover."""

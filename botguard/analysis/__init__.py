@@ -1,0 +1,1 @@
+"""Counts who crawled, and when, in old logs."""

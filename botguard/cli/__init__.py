@@ -1,0 +1,1 @@
+"""The botguard command: one module for each command or family of commands."""

@@ -1,0 +1,64 @@
+"""The entry point. A command's module is imported only when it runs, to keep the daemon small."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from botguard.model.errors import BotguardError
+
+# Each command, and the module in this package that defines it under that name.
+_COMMANDS = {
+    "demo": "demo",
+    "analyze": "analyze",
+    "replay": "replay",
+    "classify": "classify",
+    "robots": "robots",
+    "setup": "setup",
+    "doctor": "doctor",
+    "run": "run",
+    "status": "status",
+    "explain": "explain",
+    "block": "overrule",
+    "throttle": "overrule",
+    "allow": "overrule",
+    "release": "overrule",
+    "silence": "overrule",
+    "apply": "apply",
+    "alarms": "alarms",
+    "completion": "completion",
+    "uninstall": "setup",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = import_module(f"botguard.cli.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly when a pipe's reader has gone
+        except (BotguardError, OSError) as error:
+            click.echo(f"botguard: {error}", err=True)
+            ctx.exit(error.exit_status if isinstance(error, BotguardError) else 1)
+
+
+@click.group("botguard", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="botguard")
+def main() -> None:
+    """Keep a burstable host in credit by slowing the crawlers that drain it.
+
+    \b
+    Examples:
+      botguard analyze        who has been crawling this host
+      sudo botguard setup     start guarding it
+    """

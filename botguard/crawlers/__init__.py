@@ -1,0 +1,1 @@
+"""Who a user agent claims to be, and whether the claim is true."""

@@ -1,0 +1,1 @@
+"""Drives the engine from the live host."""

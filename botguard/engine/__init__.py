@@ -1,0 +1,1 @@
+"""Every decision: events in, effects out. No clock, I/O or thread."""

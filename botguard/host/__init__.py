@@ -1,0 +1,1 @@
+"""What the machine and AWS say about CPU and network."""

@@ -1,0 +1,1 @@
+"""Setting botguard up on a host, checking it and taking it off again."""

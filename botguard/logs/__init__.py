@@ -1,0 +1,1 @@
+"""Access logs: finding, reading, following and parsing them."""

@@ -1,0 +1,108 @@
+"""Addresses, and the clients and networks that rules name."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from ipaddress import ip_network
+from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
+
+_IPV4_MAPPED = 0xFFFF << 32
+
+LOOPBACK = ("127.0.0.0/8", "::1/128")
+# Not `ipaddress`'s is_private, which takes in the documentation and benchmarking ranges.
+PRIVATE = (
+    "10.0.0.0/8",
+    "172.16.0.0/12",
+    "192.168.0.0/16",
+    "169.254.0.0/16",
+    "fc00::/7",
+    "fe80::/10",
+)
+
+
+def number_of(address: str) -> int | None:
+    """The address as an integer, IPv4 in its IPv6-mapped place; None if it is not an address."""
+    try:
+        if ":" in address:
+            return int.from_bytes(inet_pton(AF_INET6, address))
+        return _IPV4_MAPPED | int.from_bytes(inet_pton(AF_INET, address))
+    except (OSError, ValueError):
+        return None
+
+
+def _prefix(address: str, ipv4_bits: int, ipv6_bits: int) -> str | None:
+    number = number_of(address)
+    if number is None:
+        return None
+    if number >> 32 == 0xFFFF:
+        spare = 32 - ipv4_bits
+        text = inet_ntop(AF_INET, ((number & 0xFFFFFFFF) >> spare << spare).to_bytes(4))
+        return f"{text}/{ipv4_bits}" if spare else text
+    spare = 128 - ipv6_bits
+    return f"{inet_ntop(AF_INET6, (number >> spare << spare).to_bytes(16))}/{ipv6_bits}"
+
+
+def client_of(address: str) -> str | None:
+    """The IPv4 address itself, or the IPv6 /64, which one subscriber usually holds whole."""
+    return _prefix(address, 32, 64)
+
+
+def network_of(address: str) -> str | None:
+    """The /24 or /48 around an address or a client."""
+    return _prefix(address.partition("/")[0], 24, 48)
+
+
+def _span(network: str) -> tuple[int, int]:
+    parsed = ip_network(network, strict=False)
+    first = int(parsed.network_address) | (_IPV4_MAPPED if parsed.version == 4 else 0)
+    return first, first + parsed.num_addresses - 1
+
+
+class NetworkSet:
+    """Addresses and CIDR networks of both families, searched by bisection."""
+
+    def __init__(self, networks: Iterable[str] = ()) -> None:
+        self.networks = tuple(networks)
+        self._firsts: list[int] = []
+        self._lasts: list[int] = []
+        for first, last in sorted(map(_span, self.networks)):
+            if self._lasts and first <= self._lasts[-1]:
+                self._lasts[-1] = max(self._lasts[-1], last)
+            else:
+                self._firsts.append(first)
+                self._lasts.append(last)
+
+    def __bool__(self) -> bool:
+        return bool(self._firsts)
+
+    def __contains__(self, address: str) -> bool:
+        number = number_of(address)
+        return number is not None and self.meets(number, number)
+
+    def overlaps(self, network: str) -> bool:
+        return self.meets(*_span(network))
+
+    def meets(self, first: int, last: int) -> bool:
+        """Whether any address numbered `first` to `last` is in the set."""
+        index = bisect_right(self._firsts, last) - 1
+        return index >= 0 and self._lasts[index] >= first
+
+
+def real_address(peer: str, forwarded: str, trusted: NetworkSet) -> str:
+    """The client behind trusted proxies, found as nginx's `geo` does with `proxy_recursive`.
+
+    The walk goes from the right and stops at the first stranger, since anything to the left of
+    that is the stranger's own invention.
+    """
+    address = peer
+    for hop in reversed(forwarded.replace(",", " ").split()):
+        if address not in trusted:
+            break
+        # nginx accepts a port, which some load balancers append.
+        if hop.startswith("["):
+            hop = hop[1:].partition("]")[0]
+        elif hop.count(":") == 1:
+            hop = hop.partition(":")[0]
+        if number_of(hop) is None:
+            break
+        address = hop
+    return address

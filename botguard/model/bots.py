@@ -1,0 +1,49 @@
+"""What is known about an automated user agent."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol, get_args
+
+Category = Literal[
+    "ai-training",
+    "ai-search",
+    "ai-user",
+    "search",
+    "seo",
+    "social",
+    "feed",
+    "monitor",
+    "archive",
+    "scanner",
+    "tool",
+    "unknown",
+]
+CATEGORIES: tuple[Category, ...] = get_args(Category)
+
+Verdict = Literal["verified", "spoofed", "unknown"]
+
+
+@dataclass(frozen=True, slots=True)
+class Bot:
+    name: str
+    category: Category
+    operator: str = ""
+    # A case-insensitive regex, valid in Python and PCRE, from a shipped table or the config.
+    # Empty when the name was read from a stranger's string: that name is for reports only.
+    pattern: str = ""
+    range_feeds: tuple[str, ...] = ()  # URLs of the operator's published address ranges
+    dns_suffixes: tuple[str, ...] = ()  # reverse DNS names, each with its leading dot
+    honours_crawl_delay: bool = False
+
+    @property
+    def verifiable(self) -> bool:
+        return bool(self.range_feeds or self.dns_suffixes)
+
+
+class Directory(Protocol):
+    """The crawler tables. Both look-ups are pure."""
+
+    def classify(self, agent: str) -> Bot | None:
+        """The bot behind a user agent; None for a browser or a missing one."""
+
+    def find(self, name: str) -> Bot | None:
+        """The bot of that name, in any case, if a shipped table or the config has it."""

@@ -1,0 +1,52 @@
+"""Everything that the engine can ask for."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from botguard.model.rules import RuleSet
+
+Severity = Literal["info", "warning", "critical"]
+
+
+@dataclass(frozen=True, slots=True)
+class Alert:
+    """Plain text, which may quote a log. Each channel escapes it in its own way."""
+
+    time: float
+    severity: Severity
+    incident: str  # the same from the opening of an incident to its end
+    title: str
+    text: str
+    journal_only: bool = False  # silenced, over the day's cap, or not worth a phone
+
+
+@dataclass(frozen=True, slots=True)
+class StopPaging:
+    """The incident is no longer critical: cancel its repeating page."""
+
+    incident: str
+
+
+@dataclass(frozen=True, slots=True)
+class Enforce:
+    """The whole desired rule set. It replaces any earlier one, and is already paced."""
+
+    rules: RuleSet
+
+
+@dataclass(frozen=True, slots=True)
+class Verify:
+    """Check a claim by reverse DNS. No answer need come: the engine asks again later."""
+
+    crawler: str
+    address: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    command_id: str
+    accepted: bool
+    text: str
+
+
+Effect = Alert | StopPaging | Enforce | Verify | Reply

@@ -1,0 +1,60 @@
+"""What each EC2 size earns and may send. No API gives the credit figures, so they are shipped."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+CreditMode = Literal["standard", "unlimited"]
+
+
+@dataclass(frozen=True, slots=True)
+class InstanceType:
+    name: str
+    vcpus: int
+    earned_per_hour: float | None = None  # None: the type has no CPU credits, or none published
+    baseline_mbps: float | None = None
+    surplus_price: float | None = None  # dollars per vCPU-hour, which is 60 credits
+
+    @property
+    def max_balance(self) -> float:
+        return (self.earned_per_hour or 0) * 24
+
+
+_SIZES = ("nano", "micro", "small", "medium", "large", "xlarge", "2xlarge")
+_T2 = ((1, 3), (1, 6), (1, 12), (2, 24), (2, 36), (4, 54), (8, 81.6))  # vCPUs, credits an hour
+_T3 = ((2, 6), (2, 12), (2, 24), (2, 24), (2, 36), (4, 96), (8, 192))
+_T3_MBPS = (32, 64, 128, 256, 512, 1024, 2048)
+_T3_FAMILIES = (("t3", 7, 0.05), ("t3a", 7, 0.05), ("t4g", 7, 0.04), ("t8i", 4, None))
+
+INSTANCE_TYPES: dict[str, InstanceType] = {
+    kind.name: kind
+    for kind in (
+        *(
+            InstanceType(f"t2.{size}", vcpus, earned, None, 0.05)
+            for size, (vcpus, earned) in zip(_SIZES, _T2, strict=True)
+        ),
+        *(
+            InstanceType(f"{family}.{_SIZES[index]}", *_T3[index], _T3_MBPS[index], price)
+            for family, sizes, price in _T3_FAMILIES
+            for index in range(sizes)
+        ),
+        *(InstanceType(f"t9g.{_SIZES[index]}", 2, None, _T3_MBPS[index]) for index in range(4)),
+        InstanceType("c6g.medium", 1, None, 500),
+    )
+}
+
+
+def is_burstable(name: str) -> bool:
+    return name[:1] == "t" and name[1:2].isdigit()
+
+
+def smallest_earning(like: str, credits_per_hour: float) -> InstanceType | None:
+    """The smallest size in the family of `like` that earns at least that much."""
+    family = like.partition(".")[0] + "."
+    return next(
+        (
+            kind
+            for kind in INSTANCE_TYPES.values()
+            if kind.name.startswith(family) and (kind.earned_per_hour or 0) >= credits_per_hour
+        ),
+        None,
+    )

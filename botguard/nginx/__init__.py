@@ -1,0 +1,1 @@
+"""Turning rules into nginx configuration, and making it live safely."""

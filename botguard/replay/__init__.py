@@ -1,0 +1,1 @@
+"""Drives the engine from old logs and a modelled host."""

@@ -1,0 +1,121 @@
+"""Reading the configuration file, with errors that name the file, the key and the fix."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from botguard.model.errors import ConfigError
+from botguard.model.text import printable
+from botguard.settings.schema import Settings
+from botguard.settings.values import Section
+
+DEFAULT_PATH = Path("/etc/botguard/botguard.toml")
+MAX_BYTES = 1_000_000
+
+
+def load_settings(path: Path | None = None) -> Settings:
+    """The given file, else the usual one, else the defaults."""
+    if path is None and not os.path.lexists(DEFAULT_PATH):
+        return _without_a_file()
+    path = path or DEFAULT_PATH
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    if len(content) > MAX_BYTES:
+        raise ConfigError(f"{path}: larger than 1 MB, so not a botguard configuration")
+    try:
+        return parse_settings(content.decode("utf-8-sig"), str(path))
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+
+
+def parse_settings(text: str, origin: str) -> Settings:
+    try:
+        return Settings.model_validate(tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{origin}: not valid TOML: {error}{_typing_hint(text, error)}") from None
+    except ValidationError as error:
+        problems = (f"{origin}: {_describe(problem)}" for problem in _distinct(error.errors()))
+        raise ConfigError("\n".join(problems)) from None
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    by_lower = {choice.lower(): choice for choice in choices}
+    nearest = get_close_matches(word.lower(), by_lower, 1, 0.5)
+    return f' Did you mean "{by_lower[nearest[0]]}"?' if nearest else ""
+
+
+def _without_a_file() -> Settings:
+    """Someone trying botguard out is seldom root, and cannot make a folder in /var/lib."""
+    settings = Settings()
+    if settings.state_dir.exists() or os.access(settings.state_dir.parent, os.W_OK):
+        return settings
+    home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
+    return Settings(state_dir=Path(home, "botguard"))
+
+
+def _typing_hint(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """Name what editors and pasting do to a line. The line is not shown: it may hold a secret."""
+    where = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(where[1]) - 1 if where else -1]
+    if re.search("[\u2018\u2019\u201c\u201d]", line):
+        return '. The line has curly quotes: type straight ones (").'
+    if re.search("[\u00a0\u200b\u3000\ufeff]", line):
+        return ". The line has a no-break or invisible space: retype it."
+    if "\0" in text:
+        return ". The file looks like UTF-16: save it as UTF-8."
+    if re.match(r"\s*format\b", line):
+        return ". Put a log format between single quotes, so that it can hold double ones."
+    if re.search(r"=\s*[^\s\"'\[{]", line):
+        return ". Text needs quotes, true and false are lower case, and numbers take no commas."
+    return ""
+
+
+def _distinct(problems: list[ErrorDetails]) -> Iterator[ErrorDetails]:
+    """Leave out a list's "too short" when the real fault is one of its items."""
+    parents = {problem["loc"][:-1] for problem in problems}
+    return (p for p in problems if not (p["type"] == "too_short" and p["loc"] in parents))
+
+
+def _describe(problem: ErrorDetails) -> str:
+    key = printable(".".join(part for part in problem["loc"] if isinstance(part, str)), 100)
+    if problem["type"] == "extra_forbidden":
+        return f"{key}: unknown key.{_nearest_key(key)}"
+    message = problem["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
+    if problem["type"] == "literal_error":
+        choices = re.findall(r"'([^']+)'", problem["ctx"]["expected"])
+        return f"{key}: {message}.{did_you_mean(str(problem['input']), choices)}"
+    if problem["type"] == "model_type":
+        message = f"expected a section, written [{key}]"
+    item = "".join(f" (item {part + 1})" for part in problem["loc"] if isinstance(part, int))
+    return f"{key}{item}: {message.replace('a valid tuple', 'a list')}"
+
+
+def _nearest_key(key: str) -> str:
+    """A key in the wrong section is likelier than a misspelling that happens to match one."""
+    keys = list(_keys(Settings))
+    section, _, name = key.rpartition(".")
+    moved = [known for known in keys if known.rpartition(".")[2] == name]
+    if moved:
+        top = ", above the first [section]" if "." not in moved[0] else ""
+        return f' Did you mean "{moved[0]}"{top}?'
+    siblings = [known for known in keys if known.rpartition(".")[0] == section]
+    return did_you_mean(key, siblings) or did_you_mean(key, keys)
+
+
+def _keys(section: type[Section], prefix: str = "") -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        yield prefix + name
+        inner: Any
+        for inner in (field.annotation, *get_args(field.annotation)):
+            if isinstance(inner, type) and issubclass(inner, Section):
+                yield from _keys(inner, f"{prefix}{name}.")

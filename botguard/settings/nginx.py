@@ -1,0 +1,40 @@
+"""Settings for reading nginx's logs and writing its rules."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from botguard.settings.values import OneOrMany, Section, setting
+
+
+class Logs(Section):
+    """The access logs to follow."""
+
+    paths: Annotated[tuple[str, ...], OneOrMany] = setting(
+        ("/var/log/nginx/*access.log",),
+        "Live files, as globs. Their rotated siblings are found from these.",
+        min_length=1,
+    )
+    format: Annotated[tuple[str, ...], OneOrMany] = setting(
+        "auto",
+        '"auto", or an nginx log_format string, or a list of them if the logs differ.',
+        min_length=1,
+    )
+
+
+class Nginx(Section):
+    """Where rules go."""
+
+    apply: Literal["service", "direct"] = setting(
+        "service",
+        '"service" leaves nginx to the root oneshot. With "direct" the daemon changes it itself.',
+    )
+    binary: str = setting("nginx", "The program, by path or on PATH.")
+    config: Path = setting("/etc/nginx/nginx.conf", "nginx's main file.")
+    rules_file: Path = setting("/etc/nginx/conf.d/botguard.conf", "Included in the http block.")
+    server_file: Path = setting(
+        "/etc/nginx/snippets/botguard.conf", "Included first in each server block."
+    )
+    deny_file: Path = setting(
+        "/etc/nginx/snippets/botguard-deny.conf",
+        "Blocked addresses as plain deny lines, to include wherever you like.",
+    )

@@ -1,0 +1,138 @@
+"""Settings that shape decisions."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from botguard.model.bots import Category
+from botguard.model.rules import MAX_PER_MINUTE, MAX_RULES
+from botguard.settings.values import Network, OneOrMany, Regex, Seconds, Section, setting
+
+
+class Pages(Section):
+    """What counts as a page. Limits count pages and bytes, never raw requests."""
+
+    assets: Annotated[tuple[Regex, ...], OneOrMany] = setting(
+        (
+            r"\.(?:css|m?js|map|png|jpe?g|gif|svg|ico|webp|avif|bmp|woff2?|[ot]tf|eot|wasm)$",
+            r"\.(?:mp[34]|m4[av]|webm|og[gv]|mov|wav|pdf|zip|t?gz|xz|iso|webmanifest)$",
+            r"/load\.php$",
+            r"/_next/(?:static/|image$)",
+        ),
+        "Regular expressions for the paths of static assets. Case is ignored.",
+    )
+    not_assets: Annotated[tuple[Regex, ...], OneOrMany] = setting(
+        (
+            r"/(?:blame|blob|commits?|compare|diff|history|raw|tree|src/(?:branch|commit|tag))/",
+            r"/(?:File|Image|Special)(?::|%3A)",
+        ),
+        "Paths that are pages although they end like an asset, as on a forge or a wiki.",
+    )
+    exempt: Annotated[
+        tuple[Annotated[str, Field(pattern="^/", max_length=200)], ...], OneOrMany
+    ] = setting(
+        (),
+        "Path prefixes that no rule meets, beside /robots.txt and ACME challenges.",
+        ["/healthz", "/webhooks/"],
+    )
+    cpu_seconds: float = setting(
+        0.1, "What a page is taken to cost until the real figure has been learned.", gt=0
+    )
+
+
+class Limits(Section):
+    """Fixed limits, which hold even while the host is calm."""
+
+    crawler_pages_per_hour: int = setting(1000, "For one crawler, over all its addresses.", ge=1)
+    crawler_pages_per_day: int = setting(5000, "The same, over 24 hours.", ge=1)
+    crawler_gb_per_day: float = setting(5, "What one crawler may download in 24 hours.", gt=0)
+    client_pages_per_10_minutes: int = setting(
+        1000, "For one client that does not behave like a browser.", ge=1
+    )
+
+
+class Rules(Section):
+    """Automatic rules."""
+
+    duration: Seconds = setting(
+        "6h", "How long a first rule lasts. A repeat doubles it, up to eight times as long."
+    )
+    max_count: int = setting(
+        200, "The most rules at once. At the cap the cheapest one goes.", ge=1, le=MAX_RULES
+    )
+    challenge: bool = setting(
+        True, "Under pressure, put a cookie gate on a path pattern that a swarm is hitting."
+    )
+
+
+class Clients(Section):
+    """Addresses with a special standing."""
+
+    allow: Annotated[tuple[Network, ...], OneOrMany] = setting(
+        (), "Addresses and networks that no rule meets.", ["203.0.113.7", "2001:db8::/48"]
+    )
+    trusted_proxies: Annotated[tuple[Network, ...], OneOrMany] = setting(
+        (), "Proxies whose X-Forwarded-For header names the client.", ["10.0.0.0/16"]
+    )
+
+
+class CustomCrawler(Section):
+    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9 ._-]{0,63}$")
+    contains: str = Field(min_length=3, max_length=200)
+    category: Category = "unknown"
+
+
+class Crawlers(Section):
+    """Your own word on crawlers."""
+
+    treat: dict[str, Literal["allow", "throttle", "block"]] = setting(
+        {},
+        "A fixed treatment by crawler or category. A crawler's own entry wins.",
+        {"Bytespider": "block", "seo": "throttle", "AhrefsBot": "allow"},
+    )
+    throttle_per_minute: int = setting(
+        6, 'Pages a minute for "throttle" here and on the command line.', ge=1, le=MAX_PER_MINUTE
+    )
+    custom: tuple[CustomCrawler, ...] = setting(
+        (),
+        "Crawlers that the shipped tables lack, known by text in their user agent.",
+        [{"name": "PartnerBot", "contains": "partner-fetch/", "category": "monitor"}],
+    )
+
+
+class Credits(Section):
+    """CPU credits."""
+
+    draining_percent: float = setting(50, "A falling balance under this is draining.", gt=0, lt=100)
+    critical_percent: float = setting(
+        10, "A balance under this that is not recovering is critical.", gt=0, lt=100
+    )
+    critical_dollars_per_day: float = setting(
+        1, "In unlimited mode, the projected bill that is critical.", ge=0
+    )
+    earned_per_hour: float | None = setting(
+        None, "For a type that the shipped table lacks. The cap is 24 hours of it.", 12, gt=0
+    )
+    surplus_price: float | None = setting(
+        None, "Dollars per vCPU-hour in unlimited mode, if not the shipped price.", 0.04, gt=0
+    )
+
+
+class Bandwidth(Section):
+    """The network allowance. AWS publishes no balance, so botguard estimates one."""
+
+    interface: str | None = setting(None, "Found from the default route when left out.", "ens5")
+    baseline_mbps: float | None = setting(None, "Found from the instance type.", 64, gt=0)
+    bucket_gb: float | None = setting(
+        None, "What may be sent above the baseline. Five hours of baseline when left out.", 72, gt=0
+    )
+    egress_price_per_gb: float = setting(0.09, "In dollars, to price a crawler's downloads.", ge=0)
+
+
+class Alerts(Section):
+    """Caps on alerts in any 24 hours. The journal gets every alert regardless."""
+
+    host_per_day: int = setting(
+        30, "For each of: credits and network; the guard's own health.", ge=1
+    )
+    crawlers_per_day: int = setting(8, "Notices of rules. More go into one digest.", ge=0)

@@ -1,0 +1,1 @@
+"""State that outlives the daemon, in SQLite."""
