@@ -1,0 +1,46 @@
+"""What every channel has in common."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+from botguard.model.effects import Alert, StopPaging
+from botguard.model.text import printable
+
+TIMEOUT_SECONDS = 10
+
+Message = Alert | StopPaging
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    error: str  # with no secret in it
+    retry_after: float | None  # the least to wait; None: this message must not be sent again
+    needs_operator: bool = False  # waiting will not mend it
+
+
+class Channel(Protocol):
+    name: str  # in lower case, as in the settings
+
+    def send(self, message: Message) -> Failure | None:
+        """Make one attempt. It blocks, with a timeout, and does not raise."""
+
+
+def as_text(text: str, limit: int) -> str:
+    """Visible lines with no URL for an app to make into a link: a stranger may have chosen it."""
+    lines = "\n".join(map(printable, text.split("\n"))).replace("://", "[:]//")
+    return lines if len(lines) <= limit else lines[: limit - 1] + "…"
+
+
+def without_secrets(text: str, secrets: Iterable[str]) -> str:
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        text = text.replace(secret, "(secret)")
+    return printable(text.strip(), 200)
+
+
+def why_unreachable(error: Exception) -> str:
+    """The system's words or the error's kind. Other exception texts may quote the URL."""
+    cause = getattr(error, "reason", error)
+    if isinstance(cause, TimeoutError):
+        return f"no answer in {TIMEOUT_SECONDS} s"
+    return getattr(cause, "strerror", None) or f"no usable answer ({type(error).__name__})"

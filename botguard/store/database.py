@@ -1,0 +1,91 @@
+"""The SQLite file: its schema, its migrations, and opening it to read or to write."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Literal, get_args
+
+from botguard.model.errors import BotguardError
+
+FILE_NAME = "state.db"
+
+# Each table holds JSON by key: the engine's records, where each log has been read to, unsent
+# alerts, and the daemon's own notes, such as its status.
+Table = Literal["records", "positions", "outbox", "notes"]
+TABLES: tuple[Table, ...] = get_args(Table)
+
+# Entry N takes a file from version N to N + 1. Add new entries; never change a released one.
+MIGRATIONS = (
+    """
+    CREATE TABLE records (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+    CREATE TABLE positions (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+    CREATE TABLE outbox (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+    CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+    """,
+)
+
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+
+
+def is_damage(error: Exception) -> bool:
+    """Whether the file's content is at fault, rather than the disk or its permissions."""
+    if not isinstance(error, sqlite3.DatabaseError):
+        return False
+    # An error with no code is Python's own, such as for text that is not UTF-8.
+    return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in _DAMAGE
+
+
+def version_of(database: sqlite3.Connection, path: Path) -> int:
+    version: int = database.execute("PRAGMA user_version").fetchone()[0]
+    if version > len(MIGRATIONS):
+        raise BotguardError(
+            f"{path} was written by a newer botguard (state version {version}; this one knows "
+            f"{len(MIGRATIONS)}). It was left as it is. Upgrade botguard, or move the file away "
+            "to start afresh."
+        )
+    return version
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[sqlite3.Connection]:
+    """One consistent view. It needs no write permission and no free space."""
+    # With no write-ahead log there is no writer, and `immutable` saves creating one.
+    how = "mode=ro" if os.path.exists(f"{path}-wal") else "immutable=1"
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?{how}", uri=True)) as database:
+        database.execute("BEGIN")
+        yield database
+
+
+def open_to_write(path: Path) -> sqlite3.Connection:
+    """Create the file or bring it up to date, as needed."""
+    database = sqlite3.connect(path, timeout=0.5)
+    try:
+        version = version_of(database, path)
+        # NORMAL does not sync each commit. A power cut may undo the last few, but only whole.
+        database.executescript(
+            """
+            PRAGMA journal_mode = WAL;
+            PRAGMA synchronous = NORMAL;
+            PRAGMA journal_size_limit = 4000000;
+            PRAGMA cache_size = -256;
+            """
+        )
+        for number, script in enumerate(MIGRATIONS[version:], version + 1):
+            database.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def move_aside(path: Path) -> Path:
+    """Rename a damaged file, and its write-ahead log, to a name that is not in use."""
+    names = (path.with_name(f"{path.name}.corrupt-{number}") for number in count(1))
+    aside = next(name for name in names if not os.path.lexists(name))
+    for suffix in ("-shm", "-wal", ""):
+        if os.path.lexists(f"{path}{suffix}"):
+            os.rename(f"{path}{suffix}", f"{aside}{suffix}")
+    return aside

@@ -1,0 +1,56 @@
+"""Looking at the state from outside, whether or not the daemon is running."""
+
+import json
+import sqlite3
+from pathlib import Path
+
+from botguard.model.errors import BotguardError
+from botguard.model.status import Status
+from botguard.store.database import FILE_NAME, Table, is_damage, reading, version_of
+from botguard.store.folder import as_owner, is_held, unusable
+
+
+def read_status(state_dir: Path) -> Status:
+    try:
+        status: Status = json.loads(_read(state_dir, "notes")["status"])
+    except KeyError:
+        raise _no_state(state_dir) from None
+    except ValueError as error:
+        raise _damaged(state_dir, error) from None
+    status["running"] = is_held(state_dir)
+    return status
+
+
+def read_records(state_dir: Path) -> dict[str, str]:
+    return _read(state_dir, "records")
+
+
+def _read(state_dir: Path, table: Table) -> dict[str, str]:
+    path = state_dir / FILE_NAME
+    try:
+        with as_owner(state_dir):
+            path.open("rb").close()  # SQLite's own error would not say why
+            with reading(path) as database:
+                if not version_of(database, path):
+                    raise _no_state(state_dir)
+                return dict(database.execute(f"SELECT key, value FROM {table}"))
+    except FileNotFoundError:
+        raise _no_state(state_dir) from None
+    except OSError as error:
+        raise unusable(state_dir, error.strerror) from None
+    except sqlite3.Error as error:
+        raise (_damaged if is_damage(error) else unusable)(state_dir, error) from None
+
+
+def _no_state(state_dir: Path) -> BotguardError:
+    return BotguardError(
+        f"no state in {state_dir}: the daemon has not run yet. Start it with `botguard run`, or "
+        "install it with `sudo botguard setup`."
+    )
+
+
+def _damaged(state_dir: Path, cause: object) -> BotguardError:
+    return BotguardError(
+        f"{state_dir / FILE_NAME} is corrupt ({cause}). Restart the daemon: it keeps the file "
+        "aside and starts afresh."
+    )

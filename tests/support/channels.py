@@ -1,0 +1,127 @@
+"""Stand-ins for Slack and Pushover on loopback, which refuse what the real services refuse."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl
+
+HANG, DROP = "hang", "drop"
+
+
+class StandIn:
+    """A context manager. `messages` holds what was accepted, and `attempts` counts every request.
+
+    Set `outage` to HANG, DROP or (status, body[, headers]) to have every request meet it.
+    """
+
+    def __init__(self):
+        self.messages = []
+        self.attempts = 0
+        self.outage = None
+        self._closing = threading.Event()
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.stand_in = self
+        self.origin = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exception):
+        self._closing.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def respond(self, path, body):
+        self.attempts += 1
+        outage = self.outage
+        if outage == HANG:
+            self._closing.wait()
+        return None if outage in (HANG, DROP) else outage or self.answer(path, body)
+
+    def saying(self, words):
+        """The texts of the accepted messages that hold these words."""
+        return [text for text in map(self.text_of, list(self.messages)) if words in text]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        if response := self.server.stand_in.respond(self.path, body):
+            status, text, *headers = response
+            self.send_response(status)
+            for name, value in dict(*headers, **{"Content-Length": len(text.encode())}).items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(text.encode())
+
+    def log_message(self, *arguments):
+        pass
+
+
+class FakeSlack(StandIn):
+    secret = "sl4ckS3cretPartOfTheUrl"
+
+    @property
+    def webhook_url(self):
+        return f"{self.origin}/services/T000/B000/{self.secret}"
+
+    @property
+    def settings(self):
+        return {"webhook_url": self.webhook_url}
+
+    def answer(self, path, body):
+        payload = json.loads(body)
+        if not path.endswith(self.secret):
+            return 404, "no_service"
+        if not payload.get("text"):
+            return 400, "no_text"
+        for block in payload.get("blocks", ()):
+            if not 0 < len(block["text"]["text"]) <= (150 if block["type"] == "header" else 3000):
+                return 400, "invalid_blocks"
+        self.messages.append(payload)
+        return 200, "ok"
+
+    def text_of(self, message):
+        return message["text"]
+
+
+class FakePushover(StandIn):
+    token = "pushoverT0kenOfThirtyCharacter"
+    user = "pushoverUs3rKeyThirtyCharacter"
+
+    def __init__(self):
+        super().__init__()
+        self.paging = set()  # tags of the emergencies that are still repeating
+
+    @property
+    def settings(self):
+        return {"token": self.token, "user": self.user, "api_url": self.origin}
+
+    def answer(self, path, body):
+        fields = dict(parse_qsl(body))
+        if fields.get("token") != self.token:
+            return self._refuse("application token is invalid")
+        if (tag := path.removeprefix("/1/receipts/cancel_by_tag/")) != path:
+            self.paging.discard(tag.removesuffix(".json"))
+            return 200, '{"status": 1}'
+        if path != "/1/messages.json":
+            return 404, "<html>Not found</html>"
+        if fields.get("user") != self.user:
+            return self._refuse(
+                "user identifier is not a valid user, group, or subscribed user key"
+            )
+        if not 0 < len(fields.get("message", "")) <= 1024 or len(fields.get("title", "")) > 250:
+            return self._refuse("message or title has a bad length")
+        if fields.get("priority") == "2":
+            if int(fields.get("retry", 0)) < 30 or not 0 < int(fields.get("expire", 0)) <= 10_800:
+                return self._refuse("retry and expire must be supplied with priority=2")
+            self.paging.add(fields.get("tags"))
+        self.messages.append(fields)
+        return 200, '{"status": 1}'
+
+    def _refuse(self, reason):
+        return 400, json.dumps({"status": 0, "errors": [reason]})
+
+    def text_of(self, message):
+        return f"{message.get('title', '')}\n{message['message']}"
