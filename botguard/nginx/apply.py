@@ -1,0 +1,114 @@
+"""Making a rule set live: screen, render, test, reload, confirm, or else put everything back."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from botguard.model.bots import Directory
+from botguard.model.errors import BotguardError
+from botguard.model.events import Applied
+from botguard.model.rules import Rule, RuleSet
+from botguard.nginx import files
+from botguard.nginx.check import fault, screen
+from botguard.nginx.instance import Instance
+from botguard.nginx.render import Texts, render
+from botguard.settings.schema import Settings
+
+MAX_FAULTS_SHOWN = 5
+
+
+def apply_rules(rule_set: RuleSet, settings: Settings, directory: Directory, now: float) -> Applied:
+    """Blocks until the rules are live or the old ones are back. In observe mode there are none."""
+    if settings.mode == "observe":
+        rule_set = RuleSet()
+    rule_set, faults = screen(rule_set, settings, directory, now)
+    shedding = False
+    try:
+        nginx = Instance(settings.nginx)
+        shedding = bool(nginx.site.own_limits)
+
+        def texts_for(rules: tuple[Rule, ...]) -> Texts:
+            return render(replace(rule_set, rules=rules), settings, directory, shedding=shedding)
+
+        for path in nginx.paths:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        with files.locked(settings.nginx.rules_file):
+            # After a run that was killed, nginx may hold either version: a touch forces a reload.
+            files.put_back(reversed(nginx.paths), touch=True)
+            texts = texts_for(rule_set.rules)
+            if _changes(nginx, texts) and nginx.program.objection_to(texts):
+                texts = texts_for(_acceptable(rule_set.rules, nginx, texts_for, faults))
+            if _changes(nginx, texts) or (nginx.master and not nginx.is_live()):
+                _install(nginx, texts, texts_for(()))
+    except (BotguardError, OSError) as error:
+        return Applied(f"{error}. The rules in nginx are as they were.", False, shedding)
+    problems = [_left_out(faults), _unenforced(nginx) if rule_set.rules else ""]
+    return Applied(" ".join(filter(None, problems)), nginx.master is not None, shedding)
+
+
+def _changes(nginx: Instance, texts: Texts) -> dict[Path, bytes]:
+    """The rules file comes first, as it defines what the server file uses."""
+    wanted = zip(nginx.paths, map(str.encode, texts), strict=True)
+    return {path: content for path, content in wanted if files.content_of(path) != content}
+
+
+def _acceptable(
+    rules: tuple[Rule, ...],
+    nginx: Instance,
+    texts_for: Callable[[tuple[Rule, ...]], Texts],
+    faults: list[str],
+) -> tuple[Rule, ...]:
+    """The rules that nginx takes, found by halving, so that one bad rule costs only itself."""
+    if objection := nginx.program.objection_to(texts_for(())):
+        raise BotguardError(f"nginx refuses botguard's files even with no rules: {objection}")
+    kept: tuple[Rule, ...] = ()
+    waiting = [rules]
+    while waiting:
+        group = waiting.pop()
+        if not (objection := nginx.program.objection_to(texts_for(kept + group))):
+            kept += group
+        elif len(group) == 1:
+            faults.append(fault(group[0], f"nginx says: {objection}"))
+        else:
+            waiting += (group[len(group) // 2 :], group[: len(group) // 2])
+    return kept
+
+
+def _install(nginx: Instance, texts: Texts, empty: Texts) -> None:
+    # An include of a missing file is fatal, so that file is never taken away again.
+    for path, text in zip(nginx.paths, empty, strict=True):
+        if not path.exists() and nginx.needs(path):
+            files.write_atomically(path, text.encode())
+    try:
+        for path, content in _changes(nginx, texts).items():
+            files.replace_keeping_old(path, content)
+        if not (objection := nginx.objection()):
+            if nginx.master:
+                nginx.master.reload()
+            files.drop_old(nginx.paths)
+            return
+    finally:
+        files.put_back(reversed(nginx.paths))
+    if earlier := nginx.objection():
+        raise BotguardError(
+            f"nginx's configuration was already broken: {earlier}. Fix that and check with nginx -t"
+        )
+    raise BotguardError(f"botguard's files clash with nginx's configuration: {objection}")
+
+
+def _left_out(faults: list[str]) -> str:
+    if not faults:
+        return ""
+    more = len(faults) - MAX_FAULTS_SHOWN
+    shown = "; ".join(faults[:MAX_FAULTS_SHOWN]) + (f"; and {more} more" if more > 0 else "")
+    return f"Left out: {shown}. Any other rules were applied."
+
+
+def _unenforced(nginx: Instance) -> str:
+    _, server_file, deny_file = nginx.paths
+    if nginx.site.includes_of(server_file) or nginx.site.includes_of(deny_file):
+        return ""
+    return (
+        f"No server block includes {server_file}, so the rules meet nobody. "
+        "Run: sudo botguard setup"
+    )

@@ -1,0 +1,32 @@
+"""Blocked addresses as plain `deny` lines."""
+
+from collections.abc import Iterable
+
+from botguard.model.addresses import LOOPBACK, PRIVATE
+from botguard.model.rules import RuleSet
+from botguard.nginx.syntax import Cidr, cidr, in_order
+from botguard.settings.policy import Clients
+
+
+def deny_text(rule_set: RuleSet, clients: Clients) -> str:
+    """Spared addresses are cut out, since an `allow` line would beat the operator's `deny all`."""
+    allowed = [cidr(network) for network in (*clients.allow, *rule_set.allowed)]
+    local = (*LOOPBACK, *PRIVATE, *rule_set.own, *rule_set.fronts, *clients.trusted_proxies)
+    allowed_or_local = [*allowed, *map(cidr, local)]
+    denied = in_order(
+        part
+        for rule in rule_set.rules
+        if rule.action == "block" and rule.source.kind in ("client", "network")
+        for part in _without(cidr(rule.source.key), allowed_or_local if rule.automatic else allowed)
+    )
+    heading = "# Written by botguard, which overwrites any edit. Including this file is optional.\n"
+    return heading + "".join(f"deny {network};\n" for network in denied)
+
+
+def _without(network: Cidr, holes: Iterable[Cidr]) -> list[Cidr]:
+    met = [hole for hole in holes if hole.version == network.version and hole.overlaps(network)]
+    if not met:
+        return [network]
+    if any(hole.prefixlen <= network.prefixlen for hole in met):
+        return []
+    return [part for half in network.subnets() for part in _without(half, met)]

@@ -1,0 +1,89 @@
+"""Replacing files so that a reader, or a crash, finds either the old text or the new."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from fcntl import LOCK_EX, LOCK_NB, flock
+from pathlib import Path
+
+from botguard.model.errors import BotguardError
+
+LOCK_SECONDS = 90
+
+
+def _beside(path: Path, purpose: str) -> Path:
+    """nginx's `include *` skips names that start with a dot."""
+    return path.with_name(f".{path.name}.{purpose}")
+
+
+def write_atomically(path: Path, content: bytes, mode: int = 0o644) -> None:
+    """Never follows a link at `path` or beside it, so root may use it in another user's folder."""
+    draft = _beside(path, f"{os.getpid()}.new")
+    draft.unlink(missing_ok=True)
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fchmod(file.fileno(), mode)
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def content_of(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return None
+
+
+def replace_keeping_old(path: Path, content: bytes) -> None:
+    """The old file is kept as a hard link, so putting it back needs no disk space."""
+    if path.exists():
+        os.link(path, _beside(path, "old"), follow_symlinks=False)
+    else:
+        _beside(path, "absent").touch()
+    write_atomically(path, content)
+
+
+def put_back(paths: Iterable[Path], *, touch: bool = False) -> None:
+    """Undo `replace_keeping_old`, in this run or in one that was killed."""
+    for path in paths:
+        if (old := _beside(path, "old")).exists():
+            if touch:
+                os.utime(old)
+            old.replace(path)
+        elif _beside(path, "absent").exists():
+            path.unlink(missing_ok=True)
+        drop_old([path])
+
+
+def drop_old(paths: Iterable[Path]) -> None:
+    for path in paths:
+        drafts = path.parent.glob(_beside(path, "*.new").name)
+        for leftover in (_beside(path, "old"), _beside(path, "absent"), *drafts):
+            leftover.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """One writer of `path` at a time. No other user can open the lock, so none can hold it."""
+    lock = _beside(path, "lock")
+    deadline = time.monotonic() + LOCK_SECONDS
+    while time.monotonic() < deadline:
+        with open(os.open(lock, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600), "wb") as file:
+            held = False
+            with suppress(BlockingIOError, FileNotFoundError):
+                flock(file, LOCK_EX | LOCK_NB)
+                # The last holder removes the file, perhaps just after we opened it.
+                held = os.path.samestat(os.fstat(file.fileno()), lock.stat())
+            if held:
+                try:
+                    yield
+                finally:
+                    lock.unlink(missing_ok=True)
+                return
+        time.sleep(0.05)
+    raise BotguardError(f"another botguard has held {lock} for {LOCK_SECONDS} s")

@@ -1,0 +1,110 @@
+"""The files through which the daemon gives its rules to root, and root answers.
+
+All are in the state folder, which the daemon owns. So root reads them as a stranger's, and writes
+there only by creating a new file and renaming it.
+"""
+
+import json
+import os
+import stat
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
+
+from botguard.model.events import Applied
+from botguard.model.rules import MAX_RULES, Rule, RuleSet
+from botguard.nginx.files import write_atomically
+
+VERSION: Literal[1] = 1
+MAX_BYTES = 4_000_000
+RULES_FILE = "rules.json"
+RESULT_FILE = "applied.json"
+# botguard-apply.path starts the oneshot while this exists, so no hand-over is missed.
+REQUEST_FILE = "apply-requested"
+
+
+class HandedOver(NamedTuple):
+    stamp: str  # which hand-over this is; empty if there has been none
+    rule_set: RuleSet = RuleSet()
+    error: str = ""
+
+
+def hand_over(state_dir: Path, rule_set: RuleSet) -> None:
+    document = {"version": VERSION, **asdict(rule_set)}
+    write_atomically(state_dir / RULES_FILE, json.dumps(document).encode())
+    write_atomically(state_dir / REQUEST_FILE, b"")
+
+
+def latest_stamp(state_dir: Path) -> str:
+    """Each hand-over is a new file, made while the last still had its inode."""
+    try:
+        found = (state_dir / RULES_FILE).lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return ""
+    return f"{found.st_ino}-{found.st_mtime_ns}"
+
+
+def take_over(state_dir: Path) -> HandedOver:
+    """The latest rules, as typed values. What cannot be read is left out, as it cannot expire."""
+    stamp, path = latest_stamp(state_dir), state_dir / RULES_FILE
+    if not stamp:
+        return HandedOver(stamp)
+    try:
+        document = _read(path)
+        entries = document.pop("rules", None)
+        if not isinstance(entries, list) or len(entries) > MAX_RULES:
+            raise ValueError(f"it has no list of at most {MAX_RULES} rules")
+        lists = TypeAdapter(RuleSet).validate_python(document)
+    except ValueError as error:
+        # Neither message quotes the file, which could be a hard link to one of root's.
+        why = "it holds a value of the wrong type" if isinstance(error, ValidationError) else error
+        return HandedOver(stamp, error=f"{path} was ignored, so no rules apply: {why}.")
+    typed, rules = TypeAdapter(Rule), []
+    for entry in entries:
+        try:
+            rules.append(typed.validate_python(entry))
+        except ValidationError:
+            continue
+    lost = len(entries) - len(rules)
+    return HandedOver(
+        stamp,
+        RuleSet(tuple(rules), lists.allowed, lists.own, lists.fronts),
+        f"Left out: {lost} of the entries in {path}, which are not rules." if lost else "",
+    )
+
+
+def write_result(state_dir: Path, stamp: str, applied: Applied) -> None:
+    document = {"version": VERSION, "answers": stamp, **asdict(applied)}
+    write_atomically(state_dir / RESULT_FILE, json.dumps(document).encode())
+
+
+def read_result(state_dir: Path) -> Applied | None:
+    """Root's answer to the latest hand-over; None until there is one."""
+    try:
+        document = _read(state_dir / RESULT_FILE)
+        if document["answers"] != latest_stamp(state_dir):
+            return None
+        return Applied(str(document["error"]), bool(document["live"]), bool(document["shedding"]))
+    except (OSError, ValueError, KeyError):
+        return None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    # Checked again once open, in case of a swap. O_NONBLOCK keeps a FIFO from hanging the open.
+    if not stat.S_ISREG(path.lstat().st_mode):
+        raise ValueError("it is not a plain file")
+    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            raise ValueError("it is not a plain file")
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise ValueError(f"it is larger than {MAX_BYTES // 1_000_000} MB")
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError):
+        raise ValueError("it is not JSON") from None
+    if not isinstance(document, dict) or document.pop("version", None) != VERSION:
+        raise ValueError(f"it is not in version {VERSION} of the format")
+    return document

@@ -1,0 +1,57 @@
+"""The one nginx that the settings name: its program, its configuration and its processes."""
+
+from functools import cached_property
+from pathlib import Path
+
+from botguard.nginx.master import Master, find_master
+from botguard.nginx.program import Program
+from botguard.nginx.site import Site
+from botguard.settings.nginx import Nginx
+
+
+class Instance:
+    """BotguardError if the program or the main file is missing."""
+
+    def __init__(self, settings: Nginx) -> None:
+        self.program = Program(settings.binary)
+        self.site = Site(settings)
+        self.config = settings.config.absolute()
+        self.paths = (settings.rules_file, settings.server_file, settings.deny_file)
+
+    @cached_property
+    def master(self) -> Master | None:
+        """None if nginx is not running."""
+        return find_master(self.program, self.site.root)
+
+    @property
+    def prefix(self) -> Path:
+        """What relative paths of logs start from."""
+        given = self.master.launch.get("-p") if self.master else None
+        return Path(given or self.program.prefix)
+
+    def is_live(self) -> bool:
+        """Whether nginx is running, and has read botguard's files since they last changed."""
+        if self.master is None or not all(path.exists() for path in self.paths):
+            return False
+        return self.master.has_read(max(path.stat().st_mtime for path in self.paths))
+
+    def needs(self, path: Path) -> bool:
+        """Whether the configuration is invalid without this one of botguard's files."""
+        rules_file, server_file, _ = self.paths
+        named = any(each.args[0].endswith(path.name) for each in self.site.includes_of(path))
+        return named or (path == rules_file and bool(self.site.includes_of(server_file)))
+
+    def objection(self) -> str:
+        """What `nginx -t` finds wrong with the configuration on disk; empty if nothing."""
+        if self.master:
+            return self.program.objection(self.config, self.master.options)
+        # A stopped nginx does not say how it will be started. One with a folder of its own is
+        # likely to be given that folder with -p, and perhaps a pid file with -g.
+        folder = self.config.parent
+        usual = self.program.prefix / self.program.built_with("conf-path", "conf/nginx.conf")
+        own = ["-p", str(folder.parent if folder.name == "conf" else folder)]
+        if folder != usual.parent and not self.program.objection(
+            self.config, own, syntax_only=True
+        ):
+            return ""
+        return self.program.objection(self.config, [], syntax_only=True)

@@ -1,0 +1,134 @@
+"""A running nginx: finding it, reloading it, and seeing that the reload took.
+
+`nginx -s reload` only sends a signal, and succeeds even if the old configuration stays. But the
+master starts new workers only once it has accepted the new one, so the workers are the proof. That
+needs no port or socket of ours, which could clash and keep nginx from starting.
+"""
+
+import os
+import re
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from botguard.model.errors import BotguardError
+from botguard.nginx.config import Directive
+from botguard.nginx.program import Program
+
+RELOAD_SECONDS = 30
+_MASTER_TITLE = "nginx: master process "
+
+
+@dataclass(frozen=True)
+class Master:
+    process: psutil.Process
+    launch: dict[str, str] = field(default_factory=dict)  # the -p, -g and -e it was started with
+
+    @property
+    def options(self) -> list[str]:
+        return [word for option in self.launch.items() for word in option]
+
+    def has_read(self, modified: float) -> bool:
+        """Whether every serving worker was started after a file was modified at this time."""
+        # Not psutil's boot time, which is in whole seconds. Start times are cut to 10 ms.
+        booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + 0.01
+        starts = [worker.create_time() - psutil.boot_time() for worker in self._workers()]
+        return bool(starts) and booted + min(starts) >= modified
+
+    def reload(self) -> None:
+        """Returns once only new workers take connections. BotguardError if none were started."""
+        old = self._workers()
+        try:
+            self.process.send_signal(signal.SIGHUP)
+        except psutil.Error as error:
+            raise BotguardError(f"cannot signal nginx's master process: {error}") from None
+        deadline = time.monotonic() + RELOAD_SECONDS
+        pause = 0.01
+        while True:
+            time.sleep(pause := min(pause * 1.5, 0.25))
+            finished, late = self._idle(), time.monotonic() > deadline
+            serving = self._workers()
+            if finished and not old:
+                return  # with `master_process off` there are no workers to watch
+            if serving - old and (late or not serving & old):
+                return
+            if late:
+                raise BotguardError(f"nginx did not reload within {RELOAD_SECONDS} s")
+            if finished and not serving - old:
+                raise BotguardError(
+                    "nginx passed its test but refused to reload. Its error log says why; "
+                    "a port that is in use is a common cause"
+                )
+
+    def _workers(self) -> set[psutil.Process]:
+        """Those that take connections. One just forked still has the master's title."""
+        with suppress(psutil.NoSuchProcess):
+            return {
+                child
+                for child in self.process.children()
+                if (title := _title(child)) == "nginx: worker process"
+                or title.startswith(_MASTER_TITLE)
+            }
+        return set()
+
+    def _idle(self) -> bool:
+        """The master blocks SIGHUP while it works, and unblocks it only to wait for the next."""
+        try:
+            status = Path(f"/proc/{self.process.pid}/status").read_text()
+        except OSError:
+            raise BotguardError("nginx stopped while it was being reloaded") from None
+        masks = re.findall(r"(?:SigPnd|ShdPnd|SigBlk):\s*(\w+)", status)
+        busy = any(int(mask, 16) >> (signal.SIGHUP - 1) & 1 for mask in masks)
+        return "State:\tS" in status and bool(masks) and not busy
+
+
+def find_master(program: Program, config: Directive) -> Master | None:
+    """The nginx that runs this configuration. Its pid file has the last word, as a host may have
+    several, some of them in containers."""
+    named = [Path(arg) for directive in config.children("pid") for arg in directive.args]
+    for process, launch in _masters():
+        prefix = Path(launch.get("-p") or program.prefix)
+        its_config = launch.pop("-c", None) or program.built_with("conf-path", "conf/nginx.conf")
+        given = map(Path, re.findall(r"\bpid\s+([^\s;]+)", launch.get("-g", "")))
+        pid_file = [*named, *given, program.built_with("pid-path", "logs/nginx.pid")][0]
+        same_config = (prefix / its_config).resolve() == config.file.resolve()
+        if same_config and _pid_in(prefix / pid_file) == process.pid:
+            return Master(process, launch)
+    if named and named[0].is_absolute() and (pid := _pid_in(named[0])):
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            # A stale file may name any process.
+            if _title(process).startswith(_MASTER_TITLE) or process.exe() == program.path:
+                return Master(process)
+    return None
+
+
+def _masters() -> Iterator[tuple[psutil.Process, dict[str, str]]]:
+    for pid in psutil.pids():
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            title = _title(process)
+            # Anyone can give a process this title, and its options go on our command line.
+            if title.startswith(_MASTER_TITLE) and process.uids().real in (0, os.geteuid()):
+                launch = dict(re.findall(r" (-[cpge]) ?(.+?)(?= -[cpgeq]|$)", title))
+                if not launch.get("-p", "/").startswith("/"):
+                    launch["-p"] = os.path.join(process.cwd(), launch["-p"])
+                yield process, launch
+
+
+def _title(process: psutil.Process) -> str:
+    with suppress(psutil.Error):
+        return " ".join(process.cmdline()).strip()
+    return ""
+
+
+def _pid_in(path: Path) -> int | None:
+    try:
+        return max(int(path.read_bytes()), 0)
+    except (OSError, ValueError):
+        return None

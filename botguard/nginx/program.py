@@ -1,0 +1,86 @@
+"""The nginx program: how it was built, and what it thinks of a configuration."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from botguard.model.errors import BotguardError
+from botguard.model.text import printable
+from botguard.nginx.render import Texts
+
+TIMEOUT_SECONDS = 30
+
+
+class Program:
+    def __init__(self, binary: str) -> None:
+        # sbin is not on an ordinary user's PATH, nor always on cron's.
+        search = os.pathsep.join([*os.get_exec_path(), "/usr/local/sbin", "/usr/sbin"])
+        path = shutil.which(binary, path=search)
+        if path is None:
+            raise BotguardError(f"cannot find nginx as {binary!r}. Install it, or set nginx.binary")
+        self.path = os.path.abspath(path)
+
+    @cached_property
+    def _build(self) -> str:
+        return self._run("-V").stderr
+
+    def built_with(self, option: str, default: str) -> Path:
+        """A path given to ./configure, such as `conf-path`."""
+        match = re.search(rf" --{option}=(\S+)", self._build)
+        return Path(match[1].strip("'\"") if match else default)
+
+    @property
+    def prefix(self) -> Path:
+        return self.built_with("prefix", "/usr/local/nginx")
+
+    def objection(self, config: Path, options: Sequence[str], *, syntax_only: bool = False) -> str:
+        """What `nginx -t` finds wrong; empty if nothing. Past the syntax, it opens every log."""
+        return _objection(self._run("-t", "-c", str(config), *options), syntax_only=syntax_only)
+
+    def objection_to(self, texts: Texts) -> str:
+        """Tests botguard's files alone, in a scratch folder, before any comes near the site."""
+        with TemporaryDirectory(prefix="botguard-") as scratch:
+            for name, text in texts._asdict().items():
+                Path(scratch, name).write_text(text, "utf-8")
+            # Unless told otherwise, a test as root would take over the real temporary folders.
+            folders = "".join(
+                f"{module}_temp_path {module};"
+                for module in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+                if f"--without-http_{module}_module" not in self._build
+            )
+            config = Path(scratch, "nginx.conf")
+            config.write_text(
+                f"pid pid; error_log stderr; events {{}} http {{ access_log off; {folders}"
+                "include rules; server { listen unix:socket; include server; include deny; } }"
+            )
+            result = self._run("-t", "-c", str(config), "-p", scratch, folder=scratch)
+            objection = _objection(result, syntax_only=True)
+            return re.sub(rf" in {re.escape(scratch)}\S*$", "", objection)
+
+    def _run(self, *arguments: str, folder: str | None = None) -> subprocess.CompletedProcess[str]:
+        try:
+            return subprocess.run(
+                [self.path, *arguments],
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                errors="replace",
+                timeout=TIMEOUT_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise BotguardError(
+                f"nginx {arguments[0]} did not finish in {TIMEOUT_SECONDS} s"
+            ) from None
+
+
+def _objection(result: subprocess.CompletedProcess[str], *, syntax_only: bool) -> str:
+    if result.returncode == 0 or (syntax_only and "syntax is ok" in result.stderr):
+        return ""
+    fatal = re.search(r"\[emerg\] (?:\d+#\d+: )?(.*)", result.stderr)
+    said = fatal[1] if fatal else result.stderr.strip()
+    return printable(said, 400) or f"exit status {result.returncode}"

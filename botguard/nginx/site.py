@@ -1,0 +1,145 @@
+"""Facts about the operator's site, for applying rules, `setup` and `doctor`."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from botguard.nginx.config import Directive, read_config
+from botguard.settings.nginx import Nginx
+
+COMBINED = (
+    '$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent '
+    '"$http_referer" "$http_user_agent"'
+)
+_LIMIT_DIRECTIVES = ("limit_req", "limit_req_status", "limit_req_log_level", "limit_req_dry_run")
+
+
+@dataclass(frozen=True, slots=True)
+class Server:
+    directive: Directive
+    names: tuple[str, ...]
+    guarded: bool  # it includes botguard's server file
+    # A return, rewrite, break or if above the include, which may end a request before it.
+    bypass: Directive | None
+    # A use of a regex server_name's $1, which is lost for clients that a rule names.
+    numbered_capture: Directive | None
+
+    @property
+    def label(self) -> str:
+        return f"{self.names[0] if self.names else 'the server'} at {self.directive.place}"
+
+
+@dataclass(frozen=True, slots=True)
+class AccessLog:
+    directive: Directive
+    path: str  # as written: it may be relative, hold variables or name syslog
+    format_name: str
+    format: str  # the log_format's text
+    escape: str  # "default", "json" or "none"
+
+
+@dataclass(frozen=True, slots=True)
+class RealIp:
+    sources: tuple[str, ...]  # every set_real_ip_from
+    header: str
+    # Set inside a location, where the log sees the client but botguard's rules see the proxy.
+    too_late: tuple[Directive, ...]
+
+
+class Site:
+    """BotguardError if the main file cannot be read. botguard's own files are left out."""
+
+    def __init__(self, nginx: Nginx) -> None:
+        self.nginx = nginx
+        self.root = read_config(nginx.config)
+        self.http = next(iter(self.root.children("http")), None)
+        ours = {path.resolve() for path in (nginx.rules_file, nginx.server_file, nginx.deny_file)}
+        found = list(self.http.descendants()) if self.http else []
+        theirs = {file for file in {each.file for each in found} if file.resolve() not in ours}
+        self._directives = [each for each in found if each.file in theirs]
+
+    def find(self, *names: str) -> list[Directive]:
+        """These directives, anywhere in the http block."""
+        return [each for each in self._directives if each.name in names]
+
+    def takes_in(self, directive: Directive, path: Path) -> bool:
+        """Whether this is an include that reads `path`, or would once the file exists."""
+        if directive.name != "include" or not directive.args:
+            return False
+        pattern = self.root.file.parent / directive.args[0]
+        return (path.parent.resolve() / path.name).match(
+            str(pattern.parent.resolve() / pattern.name)
+        )
+
+    def includes_of(self, path: Path) -> list[Directive]:
+        return [each for each in self.find("include") if self.takes_in(each, path)]
+
+    @property
+    def own_limits(self) -> list[Directive]:
+        """If there are any, throttles shed a share of requests instead of using limit_req."""
+        return self.find(*_LIMIT_DIRECTIVES)
+
+    @property
+    def servers(self) -> list[Server]:
+        return [self._server(each) for each in self.http.children("server")] if self.http else []
+
+    @property
+    def access_logs(self) -> list[AccessLog]:
+        """Those named in the configuration, without `access_log off`."""
+        formats = {"combined": (COMBINED, "default")}
+        for directive in self.find("log_format"):
+            name, *parts = directive.args
+            escape = parts.pop(0)[7:] if parts and parts[0].startswith("escape=") else "default"
+            formats[name] = (_unescaped("".join(parts)), escape)
+        logs = []
+        for directive in self.find("access_log"):
+            path, name, *_ = (*directive.args, "combined", "")
+            if path != "off" and name in formats:
+                logs.append(AccessLog(directive, path, name, *formats[name]))
+        return logs
+
+    @property
+    def real_ip(self) -> RealIp:
+        headers = [arg for each in self.find("real_ip_header") for arg in each.args]
+        return RealIp(
+            sources=tuple(arg for each in self.find("set_real_ip_from") for arg in each.args),
+            header=headers[0] if headers else "X-Real-IP",
+            too_late=tuple(
+                each
+                for location in self.find("location")
+                for each in location.children("set_real_ip_from", "real_ip_header")
+            ),
+        )
+
+    def _server(self, server: Directive) -> Server:
+        names = tuple(name for each in server.children("server_name") for name in each.args)
+        bypass, guarded = None, False
+        for directive in server.block or ():
+            if guarded := self.takes_in(directive, self.nginx.server_file):
+                break
+            if directive.name in ("return", "rewrite", "break", "if"):
+                bypass = bypass or directive
+        by_regex = any(name.startswith("~") for name in names)
+        capture = _numbered_capture(server) if by_regex else None
+        return Server(server, names, guarded, bypass if guarded else None, capture)
+
+
+def _numbered_capture(block: Directive) -> Directive | None:
+    """The first $1 that no regex of a location, if or rewrite has taken over."""
+    for directive in block.block or ():
+        has_regex = directive.block is not None and any(
+            arg.lstrip("!").startswith("~") for arg in directive.args
+        )
+        if has_regex or directive.name == "rewrite":
+            continue
+        if any(re.search(r"\$[1-9]", arg) for arg in directive.args):
+            return directive
+        if inner := _numbered_capture(directive):
+            return inner
+    return None
+
+
+def _unescaped(text: str) -> str:
+    """crossplane leaves these escapes as they were typed."""
+    controls = {"t": "\t", "r": "\r", "n": "\n"}
+    return re.sub(r"""\\(["'\\trn])""", lambda match: controls.get(match[1], match[1]), text)
