@@ -1,0 +1,81 @@
+"""Who a user agent is: the operator's own entries, then the two tables, then general rules."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache
+from sys import getsizeof
+from typing import TYPE_CHECKING
+
+from botguard.crawlers.guess import guess
+from botguard.crawlers.long_tail import lesser_crawlers
+from botguard.crawlers.signature import Signature, SignatureIndex, words_of
+from botguard.crawlers.table import major_crawlers
+from botguard.model.bots import Bot
+from botguard.model.patterns import literal
+
+if TYPE_CHECKING:
+    from botguard.settings.policy import CustomCrawler
+
+CACHE_BYTES = 2_000_000
+_ENTRY_BYTES = 250  # a slot in the cache, and perhaps a guessed Bot
+
+
+@cache
+def _major() -> SignatureIndex:
+    return SignatureIndex(major_crawlers())
+
+
+@cache
+def _lesser() -> SignatureIndex:
+    taken = _major().by_name
+    return SignatureIndex(
+        entry for entry in lesser_crawlers() if entry.bot.name.lower() not in taken
+    )
+
+
+class CrawlerDirectory:
+    def __init__(self, custom: Iterable["CustomCrawler"] = ()) -> None:
+        self._custom = [
+            Signature(own.contains.lower(), Bot(own.name, own.category, "", literal(own.contains)))
+            for own in custom
+        ]
+        self.major = tuple(entry.bot for entry in _major().by_name.values())
+        self._cache: dict[str, Bot | None] = {}
+        self._cached_bytes = 0
+
+    def classify(self, agent: str) -> Bot | None:
+        try:
+            return self._cache[agent]
+        except KeyError:
+            bot = self._identify(agent)
+        if self._cached_bytes > CACHE_BYTES:
+            self._cache.clear()
+            self._cached_bytes = 0
+        self._cache[agent] = bot
+        self._cached_bytes += getsizeof(agent) + _ENTRY_BYTES
+        return bot
+
+    def find(self, name: str) -> Bot | None:
+        signature = self.signature(name)
+        return signature.bot if signature else None
+
+    def signature(self, name: str) -> Signature | None:
+        lowered = name.strip().lower()
+        own = next((entry for entry in self._custom if entry.bot.name.lower() == lowered), None)
+        return own or _major().by_name.get(lowered) or _lesser().by_name.get(lowered)
+
+    def _identify(self, agent: str) -> Bot | None:
+        lowered = agent.lower()
+        for text, own in self._custom:
+            if text in lowered:
+                return own
+        words = set(words_of(lowered))
+        bot = (
+            _major().match(lowered, words)
+            or _lesser().match(lowered, words)
+            or (guess(agent, lowered, words) if agent.strip() not in ("", "-") else None)
+        )
+        if bot and self.find(bot.name) not in (None, bot):
+            # Under a listed name it would share that crawler's counts and rules.
+            return replace(bot, name=f"{bot.name} (unlisted)", pattern="")
+        return bot

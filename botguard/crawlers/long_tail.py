@@ -1,0 +1,66 @@
+"""The lesser crawlers, from the crawler-user-agents package's data."""
+
+import json
+import re
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from botguard.crawlers.signature import Signature, listed
+from botguard.model.bots import Bot, Category
+
+_CATEGORIES: dict[str, Category] = {
+    "ai-crawler": "ai-training",
+    "search-engine": "search",
+    "seo": "seo",
+    "advertising": "seo",
+    "social-preview": "social",
+    "feed-reader": "feed",
+    "monitoring": "monitor",
+    "archiver": "archive",
+    "scanner": "scanner",
+    "http-library": "tool",
+    "browser-automation": "tool",
+}
+_LITERAL = re.compile(r"\^?(?:[^\\\[\]()|*+?{}$^]|\\\W)+")
+
+
+def lesser_crawlers() -> Iterator[Signature]:
+    # Importing the package would keep all its examples and descriptions in memory for good.
+    spec = find_spec("crawleruseragents")
+    assert spec is not None
+    data = Path(spec.origin or "").with_name("crawler-user-agents.json").read_bytes()
+    for signatures in json.loads(data, object_hook=_signatures):
+        yield from signatures
+
+
+def _signatures(entry: dict[str, Any]) -> list[Signature]:
+    examples = entry.get("instances", [])
+    signatures = []
+    for text in _texts(entry["pattern"], examples):
+        name = _spelling(text.strip("^ /;()!-"), examples)
+        if re.search("[A-Za-z]{2}", name):
+            bot = Bot(name, _category(name.lower(), entry.get("tags", [])))
+            signatures.append(listed(bot, text, doubtful=True))
+    return signatures
+
+
+def _texts(pattern: str, examples: list[str]) -> list[str]:
+    """Nearly every pattern is plain text. The rest, which could backtrack, become what they find."""
+    if _LITERAL.fullmatch(pattern):
+        return [pattern.replace("\\", "")]
+    matches = (re.search(pattern, example) for example in examples)
+    return [match[0].strip() for match in matches if match and len(match[0]) < 40]
+
+
+def _spelling(name: str, examples: list[str]) -> str:
+    at = examples[0].lower().find(name.lower()) if examples and name.islower() else -1
+    return examples[0][at : at + len(name)] if at >= 0 else name
+
+
+def _category(name: str, tags: list[str]) -> Category:
+    category = next((_CATEGORIES[tag] for tag in tags if tag in _CATEGORIES), "unknown")
+    if category == "ai-training" and name.endswith("user"):
+        return "ai-user"
+    return "ai-search" if category == "ai-training" and "search" in name else category

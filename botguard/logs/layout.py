@@ -1,0 +1,151 @@
+"""A `log_format` string, compiled into regexes that read a line by position."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from functools import cached_property
+
+from botguard.logs.variables import ADDRESS_OR_NAME, IP_ADDRESS, SHAPES, SOURCES, is_clients_text
+from botguard.model.errors import ConfigError
+from botguard.model.text import printable
+
+Row = tuple[str, ...]
+
+_VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
+_TAIL = r'(?: "(?P<forwarded>[^"]*+)")?(?P<tail>(?:[ \t].*)?)'
+
+
+class Layout:
+    """Reads lines that have been through `hide_quotes`, so a quoted field has only one end.
+
+    An unquoted field can hold its own delimiter, as a user name holds a space. `read` takes no
+    such line, so what it takes has one reading. `read_loosely` takes them too.
+    """
+
+    def __init__(self, log_format: str, any_tail: bool = False) -> None:
+        pieces = _VARIABLE.split(log_format)
+        self._literals = pieces[::3]
+        self._variables = [
+            (a or b).lower() for a, b in zip(pieces[1::3], pieces[2::3], strict=True)
+        ]
+        self._tail = _TAIL if any_tail else ""
+        self._field_at = _choose_fields(self._variables)
+        fields = self._field_at.values()
+        if "time" not in fields:
+            raise _unusable(log_format, "$time_local, $time_iso8601 or $msec")
+        if "address" not in fields and "forwarded" not in fields:
+            raise _unusable(log_format, "$remote_addr")
+
+    @cached_property
+    def fields(self) -> Row:
+        return tuple(self._strict.groupindex)
+
+    @cached_property
+    def exposed(self) -> bool:
+        """Whether a client's text comes unquoted before the address, and so could pose as it."""
+        return any(
+            is_clients_text(self._variables[index]) and not self._is_quoted(index)
+            for index in range(self._address_at)
+        )
+
+    def read(self, lines: Sequence[str]) -> list[Row | None]:
+        return [match and match.groups("") for match in map(self._strict.fullmatch, lines)]
+
+    def read_loosely(self, line: str, wary: bool) -> Row | None:
+        """With `wary`, a line that offers a second address in the same position gets neither."""
+        match = self._loose.fullmatch(line)
+        if not match:
+            return None
+        row = match.groupdict("")
+        if wary and "address" in row:
+            unquoted = line[match.end("address") :].partition('"')[0]
+            if self._second_address.search(unquoted):
+                row["address"] = ""
+        return tuple(row.values())
+
+    @cached_property
+    def _strict(self) -> re.Pattern[str]:
+        return self._compile(loose=False)
+
+    @cached_property
+    def _loose(self) -> re.Pattern[str]:
+        return self._compile(loose=True)
+
+    @cached_property
+    def _address_at(self) -> int:
+        return next((index for index, field in self._field_at.items() if field == "address"), 0)
+
+    @cached_property
+    def _second_address(self) -> re.Pattern[str]:
+        before, after = self._literals[self._address_at : self._address_at + 2]
+        ending = re.escape(after.partition('"')[0]) if after else "$"
+        return re.compile(re.escape(before[-1:] or " ") + IP_ADDRESS + ending)
+
+    def _is_quoted(self, index: int) -> bool:
+        return "".join(self._literals[: index + 1]).count('"') % 2 == 1
+
+    def _compile(self, loose: bool) -> re.Pattern[str]:
+        regex = re.escape(self._literals[0])
+        for index, literal in enumerate(self._literals[1:]):
+            regex += self._variable_regex(index, loose) + re.escape(literal)
+        return re.compile(regex + self._tail, re.ASCII | re.DOTALL)
+
+    def _variable_regex(self, index: int, loose: bool) -> str:
+        variable, field = self._variables[index], self._field_at.get(index)
+        if variable == "remote_addr" and index == 0:
+            shape = ADDRESS_OR_NAME
+        else:
+            shape = SHAPES.get(variable) or self._free_text(index, loose)
+        if field != "request":
+            return f"(?P<{field}>{shape})" if field else f"(?:{shape})"
+        if self._literals[index + 1].startswith('"'):
+            return r'(?:(?P<method>[A-Z_-]++) (?P<target>[^"]*(?= HTTP/)|[^"]*+))?+[^"]*+'
+        return rf"(?:(?P<method>[A-Z_-]++) (?P<target>[^ ]*) HTTP/[0-9.]++|{shape})"
+
+    def _free_text(self, index: int, loose: bool) -> str:
+        """Text up to what follows it in the format. It never backtracks: matching is linear."""
+        before, after = self._literals[index : index + 2]
+        following = self._variables[index + 1 : index + 2]
+        if after.startswith('"'):
+            return '[^"]*+'
+        if not after and not following:
+            return ".*+" if loose or not before else f"[^{re.escape(before[-1])}]*+"
+        if not after:  # two variables side by side, as in $host$request_uri or $uri$is_args
+            return r'[^/" ]*+' if "uri" in following[0] else r'[^?" ]*+'
+        if not loose:
+            return f'[^"{re.escape(after[0])}]*+'
+        ending = re.escape(after)
+        if following and following[0] in SHAPES:
+            ending += f"(?:{SHAPES[following[0]]})" + re.escape(self._literals[index + 2])
+        return f'(?>(?:""|[^"]*?)(?={ending}))'  # Apache writes an empty user name as ""
+
+
+def _choose_fields(variables: list[str]) -> dict[int, str]:
+    chosen = {}
+    for field, sources in SOURCES.items():
+        if source := next((name for name in sources if name in variables), None):
+            chosen[field] = variables.index(source)
+    if "request" in chosen:
+        for part in ("method", "target", "query"):
+            chosen.pop(part, None)
+    return {index: field for field, index in chosen.items()}
+
+
+def _unusable(log_format: str, needed: str) -> ConfigError:
+    return ConfigError(
+        f"the log format has no {needed}: {printable(log_format, 120)}\n"
+        'Give "auto", or the text of the log_format in nginx\'s configuration, in single quotes.'
+    )
+
+
+def format_text(pasted: str) -> str:
+    """The format itself, also when it was pasted with its quotes or its whole directive."""
+    text = pasted.strip()
+    if text.startswith(("log_format", "'", "escape=")):
+        try:
+            words = shlex.split(text.removesuffix(";"), comments=True)
+        except ValueError:
+            raise ConfigError(f"the log format has an open quote: {printable(text, 120)}") from None
+        strings = words[2:] if words[0] == "log_format" else words
+        text = "".join(string for string in strings if not string.startswith("escape="))
+    return text.replace("\\t", "\t").replace('\\"', '"').strip()

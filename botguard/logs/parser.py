@@ -1,0 +1,147 @@
+"""From blocks of log lines to requests."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, compress
+from typing import NamedTuple
+
+from botguard.logs.columns import Columns
+from botguard.logs.escapes import hide_quotes
+from botguard.logs.formats import AnyLayout, layouts_for, unwrap
+from botguard.logs.layout import Row
+from botguard.logs.times import read_times
+from botguard.model.requests import Request
+
+# nginx takes 8 kB for each of the request line, referer and agent, and an escape quadruples a byte.
+MAX_LINE_BYTES = 128 * 1024
+_EXAMPLE_BYTES = 500
+
+
+class Parsed(NamedTuple):
+    requests: list[Request]
+    unparsed: int  # blank lines are not counted
+    example: str  # the start of the first unparsed line: a stranger's text
+
+
+class Table(NamedTuple):
+    columns: Columns
+    line_numbers: Sequence[int]  # of each request within the block, from 0
+    unparsed: int
+    example: str
+
+
+class _Part(NamedTuple):
+    """The lines of a block that one layout read."""
+
+    fields: Row
+    numbers: Sequence[int]
+    rows: Sequence[Row]
+
+
+class LogParser:
+    """Reads one file. Lines of different layouts may be mixed in it."""
+
+    def __init__(self, formats: Sequence[str] = ("auto",)) -> None:
+        self._layouts = layouts_for([formats] if isinstance(formats, str) else formats)
+        self._likeliest_first = list(self._layouts)
+        self._wary = False
+
+    def parse(self, block: bytes) -> Parsed:
+        table = self.tabulate(block)
+        return Parsed(table.columns.requests(), table.unparsed, table.example)
+
+    def parse_line(self, line: bytes) -> Request | None:
+        return next(iter(self.parse(line).requests), None)
+
+    def parse_keeping_text(self, block: bytes) -> tuple[Parsed, list[bytes]]:
+        """Also gives each request's line, without its ending."""
+        table, lines = self.tabulate(block), block.split(b"\n")
+        texts = [lines[number].rstrip(b"\r").lstrip(b"\0") for number in table.line_numbers]
+        return Parsed(table.columns.requests(), table.unparsed, table.example), texts
+
+    def tabulate(self, block: bytes) -> Table:
+        text = block.decode("utf-8", "surrogateescape")
+        if "\r" in text:
+            text = text.replace("\r\n", "\n")
+        lines = hide_quotes(text).removesuffix("\n").split("\n")
+        if len(block) > MAX_LINE_BYTES and max(map(len, lines)) > MAX_LINE_BYTES:
+            lines = [_within_limit(line) for line in lines]
+
+        numbers, logged = _merge(list(self._read(lines)))
+        times = read_times(logged.get("time", ()))
+        if times and min(times) < 0:
+            dated = [time >= 0 for time in times]
+            numbers, times = list(compress(numbers, dated)), list(compress(times, dated))
+            logged = {field: list(compress(values, dated)) for field, values in logged.items()}
+        columns = Columns(logged, times, escaped="\\" in text)
+        if len(numbers) == len(lines):
+            return Table(columns, numbers, 0, "")
+
+        missed = sorted(set(range(len(lines))).difference(numbers))
+        unparsed = [number for number in missed if lines[number].strip("\0\ufeff \t\r")]
+        example = text.split("\n")[unparsed[0]].lstrip("\0")[:_EXAMPLE_BYTES] if unparsed else ""
+        return Table(columns, numbers, len(unparsed), example)
+
+    def _read(self, lines: list[str]) -> Iterator[_Part]:
+        """Each pass takes the lines that the earlier ones left. Usually the first takes all."""
+        layout = self._likeliest_first[0]
+        rows = layout.read(lines)
+        if all(rows):
+            yield self._part(layout, range(len(lines)), rows)
+            return
+        pending = {number: lines[number] for number, row in enumerate(rows) if not row}
+        yield self._part(layout, range(len(lines)), rows)
+
+        # A format of the operator's own may begin with what looks like a wrapper.
+        for prepare in (str, unwrap):
+            pending = {number: prepare(line) for number, line in pending.items()}
+            for layout in tuple(self._likeliest_first):
+                if part := self._take(layout, pending, layout.read(list(pending.values()))):
+                    yield part
+                    if len(part.rows) > len(lines) / 2:
+                        self._likeliest_first.sort(key=lambda other: other is not layout)
+        for layout in self._layouts:
+            wary = self._wary or layout.exposed
+            rows = [layout.read_loosely(line, wary) for line in pending.values()]
+            if part := self._take(layout, pending, rows):
+                yield part
+
+    def _take(
+        self, layout: AnyLayout, pending: dict[int, str], rows: list[Row | None]
+    ) -> _Part | None:
+        if not any(rows):
+            return None
+        part = self._part(layout, list(pending), rows)
+        for number in part.numbers:
+            del pending[number]
+        return part
+
+    def _part(self, layout: AnyLayout, numbers: Sequence[int], rows: list[Row | None]) -> _Part:
+        read = list(filter(None, rows))
+        if read and layout.exposed:
+            # In this file a client writes the start of a line, and can make it fit any layout.
+            self._wary = True
+        if len(read) < len(rows):
+            numbers = list(compress(numbers, rows))
+        return _Part(layout.fields, numbers, read)
+
+
+def _within_limit(line: str) -> str:
+    line = line.lstrip("\0")
+    return line if len(line) <= MAX_LINE_BYTES else "too long"
+
+
+def _merge(parts: list[_Part]) -> tuple[Sequence[int], dict[str, Sequence[str]]]:
+    """The line numbers, and a column for each field, in the order of the lines."""
+    parts = [part for part in parts if part.rows]
+    tables: list[dict[str, Sequence[str]]] = [
+        dict(zip(part.fields, zip(*part.rows, strict=True), strict=True)) for part in parts
+    ]
+    if len(parts) == 1:
+        return parts[0].numbers, tables[0]
+    numbers = [number for part in parts for number in part.numbers]
+    order = sorted(range(len(numbers)), key=numbers.__getitem__)
+    merged: dict[str, Sequence[str]] = {}
+    for field in set(chain(*tables)):
+        values = list(chain(*(table.get(field, [""] * len(table["time"])) for table in tables)))
+        merged[field] = [values[index] for index in order]
+    return sorted(numbers), merged
