@@ -4,8 +4,9 @@ import io
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, Protocol, cast
 
 from botguard.logs.parser import MAX_LINE_BYTES
 from botguard.model.text import printable
@@ -13,51 +14,80 @@ from botguard.model.text import printable
 STDIN = Path("-")
 # Large enough to spread the cost of a call, small enough to stay in the processor's cache.
 BLOCK_BYTES = 128 * 1024
+_INPUT_BYTES = 64 * 1024
+
+
+class _Decompressor(Protocol):
+    @property
+    def eof(self) -> bool: ...
+    @property
+    def needs_input(self) -> bool: ...
+    @property
+    def unused_data(self) -> bytes: ...
+    def decompress(self, data: bytes, /, max_length: int) -> bytes: ...
 
 
 class _Decompressed(io.RawIOBase):
-    """Raises OSError for any damage, after giving all that came before it."""
+    """Gives all that precedes any damage, then raises OSError. isal's own file class does not."""
 
-    def __init__(self, stream: io.BufferedIOBase, file: BinaryIO) -> None:
-        self._stream, self._file = stream, file
+    def __init__(self, file: BinaryIO, start: Callable[[], _Decompressor]) -> None:
+        self._file, self._start, self._member = file, start, start()
 
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: "bytearray | memoryview") -> int:  # type: ignore[override]
-        try:
-            return self._stream.readinto1(buffer)
-        except EOFError:
-            raise OSError("the compressed data is cut short") from None
-        except Exception as error:  # each library has an error class of its own
-            raise OSError(f"the compressed data is damaged ({error})") from None
+    def readinto(self, buffer: Any) -> int:
+        while (data := self._next_input()) is not None:
+            try:
+                text = self._member.decompress(data, len(buffer))
+            except Exception as error:  # each library has an error class of its own
+                raise OSError(f"the compressed data is damaged ({error})") from None
+            if text:
+                buffer[: len(text)] = text
+                return len(text)
+            if not data and self._member.needs_input and not self._member.eof:
+                raise OSError("the compressed data is cut short")
+        return 0
+
+    def _next_input(self) -> bytes | None:
+        """None at the end. `cat a.gz b.gz` is a valid file, and so is one padded with NULs."""
+        if not self._member.eof:
+            return self._read_input() if self._member.needs_input else b""
+        for data in chain([self._member.unused_data], iter(self._read_input, b"")):
+            if data := data.lstrip(b"\0"):
+                self._member = self._start()
+                return data
+        return None
+
+    def _read_input(self) -> bytes:
+        return self._file.read(_INPUT_BYTES)
 
     def close(self) -> None:
-        self._stream.close()
         self._file.close()
         super().close()
 
 
-def _decompressor(file: io.BufferedReader) -> io.BufferedIOBase | None:
+def _decompressor(magic: bytes) -> Callable[[], _Decompressor] | None:
     """Each library is imported when first needed, which for the daemon is seldom."""
-    magic = file.peek(6)
     if magic.startswith(b"\x1f\x8b"):
-        from isal import igzip
+        from isal.igzip_lib import DECOMP_GZIP, IgzipDecompressor
 
-        return igzip.GzipFile(fileobj=file, mode="rb")
+        return lambda: IgzipDecompressor(flag=DECOMP_GZIP)
     if magic.startswith(b"BZh"):
-        import bz2
+        from bz2 import BZ2Decompressor
 
-        return bz2.BZ2File(file)
+        return BZ2Decompressor
     if magic.startswith(b"\xfd7zXZ\0"):
-        import lzma
+        from lzma import LZMADecompressor
 
-        return lzma.LZMAFile(file)
+        return LZMADecompressor
     if magic.startswith(b"\x28\xb5\x2f\xfd") or magic[1:4] == b"\x2a\x4d\x18":
-        import zstandard
+        if sys.version_info >= (3, 14):
+            from compression.zstd import ZstdDecompressor
+        else:
+            from backports.zstd import ZstdDecompressor
 
-        reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
-        return cast(io.BufferedIOBase, reader)
+        return ZstdDecompressor
     return None
 
 
@@ -68,8 +98,8 @@ def _open_file(path: Path) -> io.BufferedReader:
 
 
 def _decompressed(file: io.BufferedReader) -> io.BufferedReader:
-    stream = _decompressor(file)
-    return io.BufferedReader(_Decompressed(stream, file)) if stream else file
+    start = _decompressor(file.peek(6))
+    return io.BufferedReader(_Decompressed(file, start)) if start else file
 
 
 def open_log(path: Path) -> BinaryIO:
