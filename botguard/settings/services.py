@@ -1,21 +1,80 @@
 """Settings for AWS, verification and outside monitoring."""
 
+import re
+from contextlib import suppress
+from ipaddress import ip_address
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 from botguard.model.instances import CreditMode
-from botguard.settings.values import SecretUrl, Section, SectionWithSecrets, Url, setting
+from botguard.settings.values import (
+    OneOrMany,
+    SecretUrl,
+    Section,
+    SectionWithSecrets,
+    Url,
+    checked_url,
+    setting,
+)
+
+_METADATA_URLS = ("http://169.254.169.254", "http://[fd00:ec2::254]")
+
+
+def _shaped_like(pattern: str, expected: str) -> AfterValidator:
+    def check(text: str) -> str:
+        name = text.strip().lower()
+        if not re.fullmatch(pattern, name, re.ASCII):
+            raise ValueError(f"expected {expected}")
+        return name
+
+    return AfterValidator(check)
+
+
+def _metadata_url(text: str) -> str:
+    url = text.strip().rstrip("/")
+    with suppress(ValueError):
+        if url in _METADATA_URLS or checked_url(url).startswith("http://"):
+            return url
+    raise ValueError(f"expected {', '.join(_METADATA_URLS)}, or http:// on loopback")
+
+
+def address_and_port(server: str) -> tuple[str, int]:
+    """A DNS server written `192.0.2.1`, `192.0.2.1:5353`, `2001:db8::1` or `[2001:db8::1]:5353`."""
+    parts = re.fullmatch(r"(\[.+\]|[^:]+):(\d{1,5})", server)
+    address, port = (parts[1], int(parts[2])) if parts else (server, 53)
+    if not 0 < port < 65536:
+        raise ValueError(f"no such port: {port}")
+    return str(ip_address(address.strip("[]"))), port
+
+
+def _dns_server(text: str) -> str:
+    try:
+        address_and_port(text.strip())
+    except ValueError:
+        raise ValueError('expected an address, such as "10.0.0.2" or "[::1]:5353"') from None
+    return text.strip()
+
+
+Region = Annotated[str, _shaped_like(r"[a-z]+(-[a-z]+)+-\d+", 'a region, such as "us-east-1"')]
+InstanceId = Annotated[str, _shaped_like(r"i-\w+", 'an id, such as "i-0123456789abcdef0"')]
+TypeName = Annotated[str, _shaped_like(r"[\w-]+\.[\w-]+", 'a type, such as "t4g.micro"')]
 
 
 class Aws(Section):
     """CloudWatch and EC2. The four facts about the instance are discovered when left out."""
 
     enabled: bool = setting(True, "Without AWS, pressure comes from local CPU time alone.")
-    region: str | None = setting(None, "The instance's region.", "us-east-1")
-    instance_id: str | None = setting(None, "Its id.", "i-0123456789abcdef0")
-    instance_type: str | None = setting(None, "Its type.", "t4g.micro")
+    region: Region | None = setting(None, "The instance's region.", "us-east-1")
+    instance_id: InstanceId | None = setting(None, "Its id.", "i-0123456789abcdef0")
+    instance_type: TypeName | None = setting(None, "Its type.", "t4g.micro")
     credit_mode: CreditMode | None = setting(None, '"standard" or "unlimited".', "standard")
     endpoint_url: Url | None = setting(
         None, "For tests and VPC endpoints.", "http://127.0.0.1:5000"
+    )
+    metadata_url: Annotated[str, AfterValidator(_metadata_url)] = setting(
+        _METADATA_URLS[0], f'The metadata service. "{_METADATA_URLS[1]}" in an IPv6-only subnet.'
     )
 
 
@@ -23,6 +82,14 @@ class Verify(Section):
     """Checking that a crawler is who it claims to be."""
 
     enabled: bool = setting(True, "DNS look-ups, and the crawlers' and CDNs' published ranges.")
+    dns_servers: Annotated[tuple[Annotated[str, AfterValidator(_dns_server)], ...], OneOrMany] = (
+        setting((), "Those in /etc/resolv.conf when left out.", ["10.0.0.2", "127.0.0.1:5353"])
+    )
+    feed_mirror: Url | None = setting(
+        None,
+        "Fetch each list of ranges from MIRROR/its-host/its-path, not from its publisher.",
+        "https://mirror.example/ranges",
+    )
 
 
 class Heartbeat(SectionWithSecrets):

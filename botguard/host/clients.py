@@ -1,0 +1,125 @@
+"""boto3 clients that give up quickly, and their failures put into words.
+
+boto3 is imported at the first call: it weighs 20 MiB, which a host without AWS need not pay.
+"""
+
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from botguard.host.errors import AwsError
+from botguard.host.identity import may_ask_metadata
+from botguard.model.text import printable
+from botguard.settings.services import Aws
+
+CONNECT_SECONDS, READ_SECONDS, ATTEMPTS = 3, 8, 2
+
+_POLICY = "botguard's deploy/iam-policy.json"
+_NO_CREDENTIALS = f"Attach an IAM role to the instance, with {_POLICY}."
+_DENIED = ("AccessDenied", "UnauthorizedOperation", "AuthorizationError")
+_BAD_CREDENTIALS = (
+    "AuthFailure",
+    "ExpiredToken",
+    "InvalidClientTokenId",
+    "InvalidSignature",
+    "RequestExpired",
+    "SignatureDoesNotMatch",
+    "UnrecognizedClient",
+)
+_BUSY = ("Throttling", "RequestLimitExceeded")
+_NAMES = {"cloudwatch": "CloudWatch", "ec2": "EC2", "sns": "SNS"}
+
+
+class Access(NamedTuple):
+    region: str
+    endpoint_url: str | None
+    metadata_url: str | None  # None: it must not be asked, even for credentials
+
+    @classmethod
+    def to(cls, region: str, aws: Aws) -> "Access":
+        return cls(region, aws.endpoint_url, aws.metadata_url if may_ask_metadata() else None)
+
+
+class Client:
+    def __init__(self, service: str, access: Access) -> None:
+        self._service = service
+        self._region, self._endpoint_url, self._metadata_url = access
+        self._boto: Any = None
+
+    def call(self, operation: str, **parameters: object) -> Mapping[str, Any]:
+        """`operation` is spelled as in an IAM policy. Raises AwsError and nothing else."""
+        from botocore import xform_name
+
+        try:
+            self._boto = self._boto or self._connect()
+            answer: Mapping[str, Any] = getattr(self._boto, xform_name(operation))(**parameters)
+        # botocore's errors share no base: a garbled reply raises a bare Exception.
+        except Exception as error:
+            failure = self._explain(error, operation)
+            if failure.cause == "credentials":
+                self._boto = None  # a client never looks for credentials again
+            raise failure from None
+        return answer
+
+    def _connect(self) -> Any:
+        import boto3
+        from botocore.config import Config
+        from botocore.exceptions import NoCredentialsError
+        from botocore.session import get_session
+
+        if self._metadata_url is None:
+            # The one switch that stops all of botocore's own visits to the metadata address.
+            os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+        core = get_session()
+        core.set_config_variable("ec2_metadata_service_endpoint", self._metadata_url)
+        session = boto3.Session(botocore_session=core, region_name=self._region)
+        if session.get_credentials() is None:
+            raise NoCredentialsError
+        config = Config(
+            connect_timeout=CONNECT_SECONDS,
+            read_timeout=READ_SECONDS,
+            retries={"mode": "standard", "total_max_attempts": ATTEMPTS},
+        )
+        return session.client(self._service, endpoint_url=self._endpoint_url, config=config)
+
+    def _explain(self, error: Exception, operation: str) -> AwsError:
+        from botocore import exceptions
+
+        name, action = _NAMES[self._service], f"{self._service}:{operation}"
+        detail = printable(str(error), 200)
+        if isinstance(error, exceptions.NoCredentialsError):
+            return AwsError("credentials", "No AWS credentials were found.", _NO_CREDENTIALS)
+        if isinstance(
+            error,
+            exceptions.PartialCredentialsError
+            | exceptions.CredentialRetrievalError
+            | exceptions.ProfileNotFound
+            | exceptions.ConfigParseError,
+        ):
+            return AwsError(
+                "credentials", f"The AWS credentials cannot be used ({detail}).", _NO_CREDENTIALS
+            )
+        if isinstance(error, exceptions.ClientError):
+            code = printable(str(error.response.get("Error", {}).get("Code")), 60)
+            status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
+            if code.startswith(_DENIED):
+                return AwsError(
+                    "denied", f"AWS denied {action}.", f"Give the instance's role {_POLICY}."
+                )
+            if code.startswith(_BAD_CREDENTIALS):
+                return AwsError(
+                    "credentials",
+                    f"AWS rejected the credentials ({code}).",
+                    "Renew them, and check this host's clock.",
+                )
+            if status < 500 and not code.startswith(_BUSY):
+                return AwsError(
+                    "refused",
+                    f"{name} refused the call ({detail}).",
+                    "Check the region, instance id and endpoint under [aws].",
+                )
+        return AwsError(
+            "unreachable",
+            f"{name} in {self._region} cannot be reached ({detail}).",
+            "Check that the host may make HTTPS connections to it.",
+        )

@@ -1,0 +1,169 @@
+"""Stand-ins for AWS on loopback.
+
+`Moto` is moto's real server. `FakeAws` starts at once, and is strict where moto is lax: it shuffles
+points, wants exact dimensions, refuses over 1,440 periods, knows unlimited mode and denies calls.
+Both are context managers with `settings` (an [aws] section) and `put_balance`.
+"""
+
+import json
+import logging
+import random
+import time
+from collections import defaultdict
+from datetime import UTC, datetime
+from statistics import fmean
+from urllib.parse import parse_qsl
+from urllib.request import Request, urlopen
+
+from tests.support.web import WebServer
+
+REGION, INSTANCE_ID = "us-east-1", "i-0123456789abcdef0"
+DIMENSIONS = [{"Name": "InstanceId", "Value": INSTANCE_ID}]
+
+
+def _settings(url):
+    return {
+        "region": REGION,
+        "instance_id": INSTANCE_ID,
+        "instance_type": "t4g.micro",
+        "endpoint_url": url,
+    }
+
+
+class Moto:
+    def __enter__(self):
+        from moto.server import ThreadedMotoServer
+
+        logging.getLogger("werkzeug").setLevel(logging.ERROR)
+        self._server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+        self._server.start()
+        self.url = f"http://127.0.0.1:{self._server.get_host_and_port()[1]}"
+        self.settings = _settings(self.url) | {"credit_mode": "standard"}
+        self.reset()
+        return self
+
+    def __exit__(self, *exception):
+        self._server.stop()
+
+    def reset(self):
+        """Forget every point. moto's data is shared by all its servers in a process."""
+        urlopen(Request(f"{self.url}/moto-api/reset", method="POST")).close()
+
+    def client(self, service):
+        import boto3
+
+        return boto3.client(service, region_name=REGION, endpoint_url=self.url)
+
+    def put_balance(self, points):
+        """Each point is (time, balance). Points in one five-minute period are averaged."""
+        data = [
+            {
+                "MetricName": "CPUCreditBalance",
+                "Dimensions": DIMENSIONS,
+                "Timestamp": datetime.fromtimestamp(moment, UTC),
+                "Value": balance,
+            }
+            for moment, balance in points
+        ]
+        self.client("cloudwatch").put_metric_data(Namespace="AWS/EC2", MetricData=data)
+
+
+class FakeAws(WebServer):
+    """`calls` lists the operations asked for. `errors` maps one to the (status, code) it gets."""
+
+    def __init__(self):
+        super().__init__()
+        self.settings = _settings(self.url)
+        self.metrics = defaultdict(dict)
+        self.mode = "standard"
+        self.baseline_gbps = 0.937
+        self.calls = []
+        self.errors = {}
+
+    def put_balance(self, points):
+        self.put("CPUCreditBalance", points)
+
+    def put(self, metric, points):
+        """Each point is (time, value), and replaces an earlier one at the same time."""
+        self.metrics[metric].update(points)
+
+    def deny(self, *operations):
+        for operation in operations:
+            ec2 = operation.startswith("DescribeInstance")
+            self.errors[operation] = (403, "UnauthorizedOperation" if ec2 else "AccessDenied")
+
+    def answer(self, method, path, headers, body):
+        if target := headers.get("X-Amz-Target"):
+            return self._cloudwatch(target.rpartition(".")[2], json.loads(body))
+        return self._ec2(dict(parse_qsl(body))["Action"])
+
+    def _cloudwatch(self, operation, query):
+        self.calls.append(operation)
+        if operation in self.errors:
+            status, code = self.errors[operation]
+            return status, json.dumps({"__type": code, "message": "no"})
+        if operation != "GetMetricStatistics":
+            return 200, "{}"
+        start, end, period = query["StartTime"], query["EndTime"], query["Period"]
+        if not 0 < (end - start) / period <= 1440:
+            return 400, json.dumps({"__type": "InvalidParameterCombination", "message": "no"})
+        expired = time.time() - start > 63 * 86_400 and period % 3600
+        periods = defaultdict(list)
+        if query.get("Dimensions") == DIMENSIONS and "Unit" not in query and not expired:
+            for moment, value in list(self.metrics[query["MetricName"]].items()):
+                if start <= moment < end:
+                    periods[moment - (moment - start) % period].append(value)
+        (statistic,) = query["Statistics"]
+        combine = {"Average": fmean, "Sum": sum, "Minimum": min, "Maximum": max}[statistic]
+        points = [{"Timestamp": at, statistic: combine(values)} for at, values in periods.items()]
+        random.Random(0).shuffle(points)
+        return 200, json.dumps({"Label": query["MetricName"], "Datapoints": points})
+
+    def _ec2(self, operation):
+        self.calls.append(operation)
+        if operation in self.errors:
+            status, code = self.errors[operation]
+            return status, _xml("Response/Errors/Error/Code", code)
+        if operation == "DescribeInstanceTypes":
+            path = "instanceTypeSet/item/networkInfo/networkCards/item/baselineBandwidthInGbps"
+            return 200, _xml(f"{operation}Response/{path}", self.baseline_gbps)
+        path = "instanceCreditSpecificationSet/item/cpuCredits"
+        return 200, _xml(f"{operation}Response/{path}", self.mode)
+
+
+def _xml(path, text):
+    for tag in reversed(path.split("/")):
+        text = f"<{tag}>{text}</{tag}>"
+    return text
+
+
+class FakeMetadata(WebServer):
+    """IMDSv2, with version 1 turned off."""
+
+    def __init__(self):
+        super().__init__()
+        self.public_address = "203.0.113.10"
+        self.has_role = True
+        self.document = {
+            "region": REGION,
+            "instanceId": INSTANCE_ID,
+            "instanceType": "t4g.nano",
+            "pendingTime": "2024-01-01T00:00:00Z",
+        }
+
+    def answer(self, method, path, headers, body):
+        if (method, path) == ("PUT", "/latest/api/token"):
+            asked = headers.get("X-aws-ec2-metadata-token-ttl-seconds")
+            return (200, "t0ken") if asked else (400, "")
+        if headers.get("X-aws-ec2-metadata-token") != "t0ken":
+            return 401, ""
+        keys = {"AccessKeyId": "a", "SecretAccessKey": "b", "Token": "c"}
+        content = {
+            "/latest/dynamic/instance-identity/document": json.dumps(self.document),
+            "/latest/meta-data/public-ipv4": self.public_address,
+            "/latest/meta-data/iam/security-credentials/": self.has_role and "web",
+            "/latest/meta-data/iam/security-credentials/web": json.dumps(
+                keys | {"Expiration": "2999-01-01T00:00:00Z"}
+            ),
+        }.get(path)
+        return (200, content) if content else (404, "")
