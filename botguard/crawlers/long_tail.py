@@ -39,15 +39,18 @@ def _signatures(entry: dict[str, Any]) -> list[Signature]:
     examples = entry.get("instances", [])
     signatures = []
     for text in _texts(entry["pattern"], examples):
-        name = _spelling(text.strip("^ /;()!-"), examples)
-        if re.search("[A-Za-z]{2}", name):
+        name = _spelling(text.strip("^ /;()!-").partition(" (")[0], examples)
+        # An entry that is a contact address has no name in it. The general rules find one.
+        if re.search("[A-Za-z]{2}", name) and not re.search("[/@]", name):
+            if name.lower().endswith(("bot", "crawler", "spider")):
+                text = text.removesuffix("/")
             bot = Bot(name, _category(name.lower(), entry.get("tags", [])))
             signatures.append(listed(bot, text, doubtful=True))
     return signatures
 
 
 def _texts(pattern: str, examples: list[str]) -> list[str]:
-    """Nearly every pattern is plain text. The rest, which could backtrack, become what they find."""
+    """Most patterns are plain text. The rest, which could backtrack, become what they find."""
     if _LITERAL.fullmatch(pattern):
         return [pattern.replace("\\", "")]
     matches = (re.search(pattern, example) for example in examples)

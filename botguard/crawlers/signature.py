@@ -10,13 +10,16 @@ from botguard.model.bots import Bot
 from botguard.model.patterns import literal
 
 _LETTERS_ONLY = bytes(byte if 97 <= byte <= 122 else 32 for byte in range(256))
-_NAMES_A_ROBOT = re.compile(r"bot|crawl|spider|scrap|fetch|monitor|check|scan|headless|synthetic")
+_NAMES_A_ROBOT = re.compile(
+    r"bot|crawl|spider|scrap|fetch|monitor|check|scan|headless|synthetic|preview|validat|survey"
+)
 # An ordinary word may also be a phone, a toolbar or an app with a browser inside. It counts only
 # outside those, or beside a contact address, which no browser sends.
 _NOT_A_PERSONS = (
     r"^(?:(?!.*(?:mobile|android|iphone|ipad|midp|electron/|msie |trident/|opera|browser/))"
     r"|(?=.*(?:https?://|compatible\x3b\x20(?!msie)))).*"
 )
+_NOT_A_WEBKIT_APP = r"(?![/0-9.]{0,20}\x20safari/)"
 
 
 class Signature(NamedTuple):
@@ -36,7 +39,7 @@ def listed(bot: Bot, text: str, doubtful: bool = False) -> Signature:
     start = "^" if anchored else r"(?<!like\x20)" + "(?<![a-z])" * text[0].isalpha()
     pattern = start + literal(text) + "(?![a-z@])" * text[-1].isalpha()
     if doubtful and not anchored and not _NAMES_A_ROBOT.search(lowered):
-        pattern = _NOT_A_PERSONS + pattern
+        pattern = _NOT_A_PERSONS + pattern + _NOT_A_WEBKIT_APP * text.istitle()
     return Signature(lowered, replace(bot, pattern=pattern))
 
 

@@ -132,5 +132,5 @@ def read_blocks(
     except OSError as error:
         warn(f"{printable(str(path))}: {error.strerror or error}")
     else:
-        if rest:
+        if rest := rest.lstrip(b"\0"):
             yield rest + b"\n"

@@ -1,0 +1,16 @@
+"""The terminal. Nothing printed is read as markup, since much of it comes from logs."""
+
+import io
+import shutil
+import sys
+
+from rich.console import Console
+
+
+def console(stderr: bool = False) -> Console:
+    """Honours NO_COLOR and COLUMNS. Pass a stranger's text through `printable` as well."""
+    stream = sys.stderr if stderr else sys.stdout
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(errors="replace")  # for a locale that lacks a character
+    width = None if stream.isatty() else shutil.get_terminal_size((80, 0)).columns
+    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
