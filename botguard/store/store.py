@@ -2,8 +2,10 @@
 
 import json
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from botguard.model.errors import BotguardError
 from botguard.store.database import (
@@ -18,6 +20,8 @@ from botguard.store.database import (
     version_of,
 )
 from botguard.store.folder import unusable
+
+T = TypeVar("T")
 
 
 class NotSavedError(BotguardError):
@@ -43,7 +47,8 @@ class Store:
         except (sqlite3.Error, ValueError) as error:
             if isinstance(error, sqlite3.Error) and not is_damage(error):
                 raise unusable(state_dir, error) from None
-            self.start_afresh()
+            self._forget()
+            self.kept_aside = move_aside(self.path)
 
     def _load(self) -> None:
         with reading(self.path) as database:
@@ -60,13 +65,25 @@ class Store:
                     json.loads(value)  # SQLite checks its own structure, not what it holds
                     rows[key] = value
 
-    def start_afresh(self) -> None:
-        """Give up on what was loaded, and keep the file for whoever wants to look into it."""
+    def restore(self, build: Callable[[], T]) -> T:
+        """Build something from the rows. If only they stand in its way, the file is corrupt."""
+        try:
+            return build()
+        except (ValueError, TypeError, LookupError, AttributeError):
+            self._forget()
+            built = build()
         self.close()
         self.kept_aside = move_aside(self.path)
-        self._changed.clear()
+        return built
+
+    def _forget(self) -> None:
         for rows in self._rows.values():
             rows.clear()
+
+    def prepare(self) -> None:
+        """Create the file now if the disk allows. If not, the first commit will say why."""
+        with suppress(NotSavedError):
+            self.commit()
 
     def rows(self, table: Table) -> Mapping[str, str]:
         """The table as it will be after the next commit."""

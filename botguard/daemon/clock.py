@@ -1,0 +1,39 @@
+"""The daemon's two clocks. Tests pass in their own."""
+
+import time
+
+_STEP_SECONDS = 10  # NTP slews anything smaller, and no window would notice it
+
+
+class Clock:
+    def wall(self) -> float:
+        return time.time()
+
+    def uptime(self) -> float:
+        """Never steps. It runs on through hibernation, when real time does pass."""
+        return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+class StepDetector:
+    def __init__(self) -> None:
+        self._offset: float | None = None
+
+    def step(self, wall: float, uptime: float) -> float:
+        """How far the wall clock has jumped since the last call; 0 if it has not."""
+        before, self._offset = self._offset, wall - uptime
+        jump = 0 if before is None else self._offset - before
+        return jump if abs(jump) >= _STEP_SECONDS else 0
+
+
+class Every:
+    """Says yes at once, and then no more often than the interval."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._next = float("-inf")
+
+    def due(self, uptime: float) -> bool:
+        if uptime < self._next:
+            return False
+        self._next = uptime + self._seconds
+        return True

@@ -1,0 +1,90 @@
+"""What can be wrong with the guard itself, and the words for it."""
+
+import os
+
+from botguard.daemon.background import Background
+from botguard.daemon.core import Core
+from botguard.logs.follow.follower import Follower
+from botguard.model.text import MINUTE, duration, printable, size
+
+Problem = tuple[str, str] | None  # a title and a text
+
+_STUCK_SECONDS = 20 * MINUTE
+
+
+class Health:
+    def __init__(self, core: Core, background: Background) -> None:
+        self._core = core
+        self._background = background
+        self._since: dict[str, float] = {}
+
+    def check(self, follower: Follower, now: float, uptime: float) -> bool:
+        """Report what has lasted long enough to matter. Whether nothing has."""
+        found = (
+            # logrotate leaves a moment with no file, and a moment with the wrong owner.
+            ("no-logs", MINUTE, no_logs(follower)),
+            ("unreadable-logs", 2, _unreadable(follower)),
+            ("behind", MINUTE, _behind(follower, now)),
+            ("state-not-saved", 0, _not_saved(self._core.save_error)),
+            ("stuck", 0, self._stuck(uptime)),
+        )
+        well = True
+        for key, patience, problem in found:
+            if problem is None:
+                self._since.pop(key, None)
+                self._core.condition(key, None)
+            elif uptime - self._since.setdefault(key, uptime) >= patience:
+                self._core.condition(key, problem)
+                well = False
+        return well
+
+    def _stuck(self, uptime: float) -> Problem:
+        for kind, started in self._background.started.items():
+            if uptime - started >= _STUCK_SECONDS:
+                text = "Its timeouts did not end it. All else carries on. Restart botguard."
+                return f"A call to {kind} has hung for {duration(_STUCK_SECONDS)}", text
+        return None
+
+
+def no_logs(follower: Follower) -> Problem:
+    if any(log.exists or log.error for log in follower.logs.values()):
+        return None
+    folders = {os.path.dirname(pattern) for pattern in follower.patterns}
+    shut = sorted(f for f in folders if os.path.isdir(f) and not os.access(f, os.R_OK))
+    advice = (
+        f"This user cannot list {shut[0]}: on Debian, the group adm can."
+        if shut
+        else "One that appears will be followed. If nginx logs elsewhere, set logs.paths."
+    )
+    return "No access log to follow", f"Nothing matches {', '.join(follower.patterns)}. {advice}"
+
+
+def _unreadable(follower: Follower) -> Problem:
+    failing = [log for log in follower.logs.values() if log.error]
+    if not failing:
+        return None
+    causes = [f"{printable(log.path)}: {log.error}." for log in failing[:5]]
+    advice = "Its traffic is not judged meanwhile. Reading goes on from the same place once it can."
+    if any("denied" in log.error for log in failing):
+        advice += " On Debian, the group adm can read nginx's logs."
+    return "An access log cannot be read", "\n".join([*causes, advice])
+
+
+def _behind(follower: Follower, now: float) -> Problem:
+    if not (backlog := follower.bytes_behind):
+        return None
+    return (
+        f"Reading is {duration(follower.seconds_behind(now))} behind the logs",
+        f"{size(backlog)} is waiting. No line is skipped, and rules are made as lines are read, "
+        "so they come that much later. `botguard status` shows the lag.",
+    )
+
+
+def _not_saved(error: str) -> Problem:
+    if not error:
+        return None
+    return (
+        "The state cannot be saved",
+        f"{error}. Is the disk full? The guard carries on from memory and saves when it can. "
+        "Until then `botguard status` is out of date, and a restart may repeat alerts.",
+    )

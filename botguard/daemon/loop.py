@@ -1,0 +1,145 @@
+"""One round of the daemon, and the order of things in it. Nothing here waits or blocks."""
+
+from botguard.alerts.channels import configured_channels
+from botguard.alerts.journal import journal
+from botguard.daemon.background import Background
+from botguard.daemon.clock import Clock, Every, StepDetector
+from botguard.daemon.core import Core
+from botguard.daemon.courier import Courier
+from botguard.daemon.enforcer import Enforcer
+from botguard.daemon.health import Health
+from botguard.daemon.orders import Orders
+from botguard.daemon.outside import Outside
+from botguard.host.sampler import LocalSampler
+from botguard.logs.follow.follower import Follower
+from botguard.logs.parser import LogParser
+from botguard.model.effects import Enforce, Reply, Verify
+from botguard.model.errors import ConfigError
+from botguard.model.events import ClockStepped, Tick
+from botguard.model.status import LogStatus, Status
+from botguard.model.text import MINUTE, printable
+from botguard.report.metrics import write_textfile
+from botguard.settings.schema import Settings
+from botguard.store.store import Store
+
+# With the poll's one second, this keeps `status` under five seconds behind.
+BUSY_COMMIT_SECONDS = 2.5
+IDLE_COMMIT_SECONDS = MINUTE
+
+
+class Daemon:
+    def __init__(self, settings: Settings, store: Store, background: Background, clock: Clock):
+        """ConfigError if a secret or a log format is bad."""
+        channels, heartbeat_url = configured_channels(settings), _heartbeat_url(settings)
+        self.core, self.follower = store.restore(
+            lambda: (Core(settings, store), Follower(settings.logs, store.rows("positions")))
+        )
+        self.sampler = LocalSampler(settings)
+        self._background = background
+        self._clock = clock
+        self._steps = StepDetector()
+        self._outside = Outside(self.core, background, heartbeat_url)
+        self._health = Health(self.core, background)
+        self._courier = Courier(self.core, background, clock)
+        self._enforcer = Enforcer(self.core, background, clock)
+        self.orders = Orders(self.core, self._enforcer)
+        self._metrics_pace = Every(MINUTE / 2)
+        self._committed = float("-inf")
+        self._changed = False
+        self._courier.channels = channels
+        self._begin()
+
+    def _begin(self) -> None:
+        """Bring a new engine up to date."""
+        now = self._tick(self._clock.uptime())
+        self.core.repeat_facts()
+        for event in self._outside.known_already(now):
+            self.core.tell(event)
+        self._courier.begin()
+        self._enforcer.adopt_mode()
+
+    def step(self) -> None:
+        uptime = self._clock.uptime()
+        now = self._tick(uptime)
+        for read in self.follower.read(uptime):
+            self.core.tell(read)
+            self._changed = True
+        for sampled in self.sampler.poll(now):
+            self.core.tell(sampled)
+        self._changed |= self._background.run_posted()
+        well = self._health.check(self.follower, now, uptime)
+
+        wait = BUSY_COMMIT_SECONDS if self._changed else IDLE_COMMIT_SECONDS
+        if self.core.urgent or uptime - self._committed >= wait:
+            self._commit(now, uptime)
+
+        self._enforcer.advance(now, uptime)
+        self._courier.send_due(now, uptime)
+        self.orders.answer_those_ready(uptime)
+        applied = self._enforcer.result
+        self._outside.advance(now, uptime, healthy=well and not (applied and applied.error))
+
+    def _tick(self, uptime: float) -> float:
+        now = self._clock.wall()
+        if jump := self._steps.step(now, uptime):
+            self.core.tell(ClockStepped(jump))
+        self.core.tell(Tick(now))
+        return now
+
+    def _commit(self, now: float, uptime: float, everything: bool = False) -> None:
+        logs: list[LogStatus] = [
+            {"path": printable(log.path), "bytes_behind": log.bytes_behind}
+            for log in self.follower.logs.values()
+            if log.exists
+        ]
+        status, effects = self.core.commit(
+            self.follower.positions(), logs, self.follower.seconds_behind(now), everything
+        )
+        self._committed, self._changed = uptime, bool(self.core.save_error)
+        for effect in effects:
+            if isinstance(effect, Enforce):
+                self._enforcer.want(effect.rules)
+            elif isinstance(effect, Verify):
+                self._outside.verify(effect)
+            elif isinstance(effect, Reply):
+                self.orders.note(effect)
+        if self._metrics_pace.due(uptime):
+            self._export(status)
+
+    def _export(self, status: Status) -> None:
+        problem = None
+        if path := self.core.settings.metrics.textfile:
+            try:
+                write_textfile(path, status)
+            except OSError as error:
+                problem = "Metrics cannot be written", f"{path}: {error.strerror}."
+        self.core.condition("metrics", problem)
+
+    def reconfigure(self, settings: Settings) -> None:
+        """Take new settings whole, or raise ConfigError and change nothing."""
+        old = self.core.settings
+        if settings.state_dir != old.state_dir:
+            raise ConfigError("state_dir can only be changed by a restart")
+        channels, heartbeat_url = configured_channels(settings), _heartbeat_url(settings)
+        LogParser(formats=settings.logs.format)
+        self._commit(self._clock.wall(), self._clock.uptime(), everything=True)
+        self.core.adopt(settings)
+        if settings.logs != old.logs:
+            self.follower.close()
+            self.follower = Follower(settings.logs, self.core.store.rows("positions"))
+        self.sampler = LocalSampler(settings)
+        self._outside.close()
+        self._outside = Outside(self.core, self._background, heartbeat_url)
+        self._courier.channels = channels
+        self._begin()
+
+    def close(self) -> None:
+        self._commit(self._clock.wall(), self._clock.uptime(), everything=True)
+        if self.core.save_error:
+            journal.error("Stopping with changes unsaved: %s", self.core.save_error)
+        self._outside.close()
+        self.follower.close()
+
+
+def _heartbeat_url(settings: Settings) -> str | None:
+    return settings.heartbeat.reveal("url") if settings.heartbeat.configured else None

@@ -1,0 +1,145 @@
+"""The place reached in one file, which is known by its first bytes rather than by its name."""
+
+import os
+from pathlib import Path
+from typing import Any, BinaryIO, Literal, Self
+
+from botguard.logs.archives import open_log
+from botguard.logs.parser import MAX_LINE_BYTES
+
+HEAD_BYTES = 1024
+BLOCK_BYTES = max(256 * 1024, 2 * MAX_LINE_BYTES)
+
+# live      the file that nginx should be writing
+# rotated   an earlier one, with lines still to read
+# drained   read to its end, but nginx may not have let go of it
+# done      never read again, and kept only to mark where the unread files begin
+Stage = Literal["live", "rotated", "drained", "done"]
+
+
+class Cursor:
+    def __init__(self, head: bytes, offset: int, modified: int, inode: int, stage: Stage) -> None:
+        self.head = head  # decompressed, as is the offset
+        self.offset = offset
+        self.modified = modified  # in nanoseconds, when last seen whole
+        self.inode = inode  # only ever a hint: numbers are reused
+        self.stage = stage
+        self.descriptor: int | None = None
+        self.quiet_since: float | None = None
+        self._archive: _Archive | None = None
+        self._size = 0
+        self._exhausted = False
+
+    @classmethod
+    def load(cls, saved: dict[str, Any]) -> Self:
+        return cls(**saved | {"head": saved["head"].encode("latin-1")})
+
+    def save(self) -> dict[str, Any]:
+        fields = {name: getattr(self, name) for name in ("offset", "modified", "inode", "stage")}
+        return {"head": self.head.decode("latin-1"), **fields}
+
+    def attach(self, descriptor: int, compressed: bool) -> None:
+        """Carry on in this open file, which the cursor now owns."""
+        self.close()
+        stat = os.fstat(descriptor)
+        self.descriptor, self._exhausted = descriptor, False
+        self.inode, self._size, self.modified = stat.st_ino, stat.st_size, stat.st_mtime_ns
+        self._archive = _Archive(descriptor) if compressed else None
+
+    def close(self) -> None:
+        if self._archive:
+            self._archive.close()
+        if self.descriptor is not None:
+            os.close(self.descriptor)
+        self.descriptor = self._archive = None
+
+    def finish(self) -> None:
+        self.close()
+        self.stage = "done"
+
+    def look(self) -> bool:
+        """Take in any growth. False if the open file no longer holds what was read from it."""
+        if self.descriptor is None:
+            return False
+        stat = os.fstat(self.descriptor)
+        if self._archive or (stat.st_size, stat.st_mtime_ns) == (self._size, self.modified):
+            return True
+        head = os.pread(self.descriptor, HEAD_BYTES, 0)
+        if stat.st_size < self.offset or not head.startswith(self.head):
+            return False
+        self.head, self._size, self.modified = head, stat.st_size, stat.st_mtime_ns
+        self._exhausted, self.quiet_since = False, None
+        if self.stage == "drained":
+            self.stage = "rotated"
+        return True
+
+    @property
+    def deleted(self) -> bool:
+        return self.descriptor is not None and os.fstat(self.descriptor).st_nlink == 0
+
+    @property
+    def bytes_behind(self) -> int:
+        """An archive counts for its whole compressed size until it is finished."""
+        if self.descriptor is None or self._exhausted:
+            return 0
+        return self._size if self._archive else max(self._size - self.offset, 0)
+
+    def read(self) -> bytes:
+        """The next whole lines, after a bounded amount of work. Perhaps none yet."""
+        assert self.descriptor is not None
+        if self._archive:
+            data, last = self._archive.read_at(self.offset)
+        else:
+            data = os.pread(self.descriptor, BLOCK_BYTES, self.offset)
+            last = len(data) < BLOCK_BYTES
+            if os.pread(self.descriptor, len(self.head), 0) != self.head:
+                data, last = b"", True  # truncated just now; the next look will find that out
+        lines = data[: data.rfind(b"\n") + 1]
+        self.offset += len(lines)
+        if not lines and len(data) >= BLOCK_BYTES:
+            # Skip most of an endless line. What is left is still too long, and counts once.
+            self.offset += len(data) - MAX_LINE_BYTES - 1
+        if not self._archive:
+            self._exhausted = last
+        elif last and not lines:
+            if self._archive.damage:
+                raise OSError(self._archive.damage)
+            self.finish()
+        return lines
+
+
+class _Archive:
+    """Reads forward through a compressed file."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.damage = ""
+        self._descriptor = descriptor
+        self._stream: BinaryIO | None = None  # opened late: a decompressor takes memory
+        self._buffer = b""
+        self._end = 0  # the offset just past the buffer
+        self._ended = False
+
+    def read_at(self, offset: int) -> tuple[bytes, bool]:
+        """A block from there, and whether it is the last. Empty while still on the way there."""
+        self._buffer = self._buffer[max(0, len(self._buffer) - (self._end - offset)) :]
+        limit = min(offset + BLOCK_BYTES, self._end + 16 * BLOCK_BYTES)
+        while self._end < limit and not self._ended:
+            piece = self._next_piece()
+            self._buffer += piece[max(0, offset - self._end) :]
+            self._end += len(piece)
+            self._ended = not piece
+        return self._buffer, self._ended
+
+    def _next_piece(self) -> bytes:
+        try:
+            # By descriptor, since the name may have rotated on while this file waited its turn.
+            self._stream = self._stream or open_log(Path(f"/proc/self/fd/{self._descriptor}"))
+            piece: bytes = self._stream.read1(65_536)  # type: ignore[attr-defined]
+        except OSError as error:
+            self.damage = error.strerror or str(error)
+            return b""
+        return piece
+
+    def close(self) -> None:
+        if self._stream:
+            self._stream.close()

@@ -1,0 +1,131 @@
+"""Every log that the settings match, read in time order and in bounded rounds."""
+
+import os
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+from glob import glob
+from pathlib import Path
+
+from botguard.logs.files import rotated_siblings
+from botguard.logs.follow.folders import FolderWatch
+from botguard.logs.follow.lineage import LogFile
+from botguard.logs.follow.log import FollowedLog
+from botguard.logs.parser import LogParser
+from botguard.model.events import Lines, Trouble
+from botguard.model.text import DAY, printable
+from botguard.settings.nginx import Logs
+
+BLOCKS_PER_ROUND = 8
+_FORGET_SECONDS = DAY  # after a live file has gone
+
+
+class Follower:
+    def __init__(self, settings: Logs, positions: Mapping[str, str]) -> None:
+        """ConfigError if a format is bad."""
+        LogParser(formats=settings.format)
+        self.patterns = [os.path.abspath(os.path.expanduser(path)) for path in settings.paths]
+        self._formats = settings.format
+        self.logs = {
+            path: FollowedLog(path, LogParser(formats=self._formats), saved)
+            for path, saved in positions.items()
+            if any(path == pattern or fnmatchcase(path, pattern) for pattern in self.patterns)
+        }
+        self._last_seen: dict[str, float] = {}
+        self._matches: set[str] | None = None
+        self._folders = FolderWatch(self.patterns)
+
+    def read(self, uptime: float) -> Iterator[Lines | Trouble]:
+        """One round. `positions` covers exactly what has been yielded so far."""
+        if self._folders.due(uptime):
+            self._discover(uptime)
+        for log in self.logs.values():
+            log.look(uptime)
+        waiting = [log for log in self.logs.values() if log.bytes_behind]
+        for _ in range(BLOCKS_PER_ROUND + len(waiting)):
+            if not waiting:
+                break
+            log = min(waiting, key=lambda log: log.reached)
+            lines = log.read()
+            if lines.requests or lines.unparsed:
+                yield lines
+            if not log.bytes_behind:
+                waiting.remove(log)
+        for log in self.logs.values():
+            if log.gaps:
+                title = f"Lines may be missing from {printable(log.path)}"
+                text, log.gaps = "\n".join(dict.fromkeys(log.gaps)), []
+                yield Trouble(f"log-gap:{log.path}", title, text, lasting=False, journal_only=True)
+
+    def positions(self) -> dict[str, str]:
+        return {path: log.save() for path, log in self.logs.items()}
+
+    @property
+    def bytes_behind(self) -> int:
+        return sum(log.bytes_behind for log in self.logs.values())
+
+    def seconds_behind(self, now: float) -> float:
+        times = [log.reached for log in self.logs.values() if log.reached and log.bytes_behind]
+        return max(now - min(times, default=now), 0)
+
+    def close(self) -> None:
+        self._folders.close()
+        for log in self.logs.values():
+            log.close()
+
+    def _discover(self, uptime: float) -> None:
+        matches = {path for pattern in self.patterns for path in glob(pattern) or _exact(pattern)}
+        for path in list(self.logs):
+            if path in matches or path not in self._last_seen:
+                self._last_seen[path] = uptime
+            elif uptime - self._last_seen[path] > _FORGET_SECONDS:
+                self.logs.pop(path).close()
+                del self._last_seen[path]
+        if new := matches - (self._matches or set()) - self.logs.keys():
+            # A loose glob such as access.log* also matches the rotated files.
+            rotated = {
+                str(s) for path in {*matches, *self.logs} for s in rotated_siblings(Path(path))
+            }
+            for path in sorted(new - rotated, key=lambda path: (os.path.islink(path), path)):
+                self._add(path, whole=self._matches is not None)
+        self._matches = matches
+
+    def _add(self, path: str, whole: bool) -> None:
+        log = FollowedLog(path, LogParser(formats=self._formats), whole=whole)
+        if os.path.isdir(path) and path not in self.patterns:
+            return
+        for other in self.logs.values():
+            if _same_file(path, other.path):
+                return
+            # A log that is renamed to another matching name keeps its place.
+            if other.cursors and _continues(path, other):
+                log.cursors = [other.cursors.pop()]
+                log.cursors[0].stage = "live"
+        self.logs[path] = log
+
+
+def _exact(pattern: str) -> list[str]:
+    """A name with brackets in it, or one in a folder that cannot be searched, defeats glob."""
+    try:
+        os.stat(pattern)
+    except PermissionError:
+        return [pattern]
+    except OSError:
+        return []
+    return [pattern]
+
+
+def _same_file(one: str, other: str) -> bool:
+    try:
+        return os.path.samefile(one, other)
+    except OSError:
+        return False
+
+
+def _continues(path: str, other: FollowedLog) -> bool:
+    cursor = other.cursors[-1]
+    try:
+        stat = os.stat(path)
+        file = LogFile(Path(path), stat.st_ino, False, stat.st_size, stat.st_mtime_ns)
+    except OSError:
+        return False
+    return file.inode == cursor.inode and bool(cursor.head) and file.holds(cursor)
