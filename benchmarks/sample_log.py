@@ -37,7 +37,10 @@ _PLATFORMS = (
     "Linux; Android 14; SM-S918B",
     "X11; Linux x86_64",
 )
-_WORDS = "garden river cheap winter guide review bread travel linux camera notes repair".split()
+_WORDS = (
+    *("garden", "river", "cheap", "winter", "guide", "review"),
+    *("bread", "travel", "linux", "camera", "notes", "repair"),
+)
 
 
 def _address(number: int) -> str:

@@ -16,6 +16,7 @@ from botguard.model.patterns import literal
 if TYPE_CHECKING:
     from botguard.settings.policy import CustomCrawler
 
+UNLISTED = " (unlisted)"
 CACHE_BYTES = 2_000_000
 _ENTRY_BYTES = 250  # a slot in the cache, and perhaps a guessed Bot
 
@@ -77,5 +78,5 @@ class CrawlerDirectory:
         )
         if bot and self.find(bot.name) not in (None, bot):
             # Under a listed name it would share that crawler's counts and rules.
-            return replace(bot, name=f"{bot.name} (unlisted)", pattern="")
+            return replace(bot, name=bot.name + UNLISTED, pattern="")
         return bot

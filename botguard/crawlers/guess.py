@@ -71,8 +71,8 @@ _HOST = re.compile(r"(?://|@|\bwww\.)(?:www\.)?([a-z0-9-]{1,40}(?:\.[a-z0-9-]{1,
 
 def guess(agent: str, lowered: str, words: set[bytes]) -> Bot | None:
     if not words.isdisjoint(_ENGINES) or _BROWSER_OR_DEVICE.search(lowered):
-        robot = not words <= _ORDINARY and _declares_itself(lowered)
-        return _named(agent, "unknown") if robot else None
+        declared = not words <= _ORDINARY and _declares_itself(lowered)
+        return _named(agent, "unknown") if declared else None
     if words <= _ORDINARY or len(agent) < _SHORTEST_NAME:
         return None  # it says no more than a missing agent does
     signed = _CONTACT.search(lowered) and not _LIBRARY.search(lowered)

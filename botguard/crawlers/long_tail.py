@@ -63,7 +63,8 @@ def _spelling(name: str, examples: list[str]) -> str:
 
 
 def _category(name: str, tags: list[str]) -> Category:
-    category = next((_CATEGORIES[tag] for tag in tags if tag in _CATEGORIES), "unknown")
+    known = [_CATEGORIES[tag] for tag in tags if tag in _CATEGORIES]
+    category: Category = known[0] if known else "unknown"
     if category == "ai-training" and name.endswith("user"):
         return "ai-user"
     return "ai-search" if category == "ai-training" and "search" in name else category

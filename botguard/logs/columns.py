@@ -1,7 +1,7 @@
 """A block's requests, field by field. A column is converted only if someone asks for it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import repeat
+from itertools import compress, repeat
 
 from botguard.logs.escapes import unescape
 from botguard.logs.times import total_seconds, trailing_seconds
@@ -15,6 +15,12 @@ class Columns:
         self._logged = logged
         self._escaped = escaped
         self.times = times
+
+    def where(self, keep: Sequence[object]) -> "Columns":
+        if all(keep):
+            return self
+        logged = {field: list(compress(values, keep)) for field, values in self._logged.items()}
+        return Columns(logged, list(compress(self.times, keep)), self._escaped)
 
     def as_logged(self, field: str) -> Sequence[str]:
         return self._logged.get(field) or [""] * len(self.times)

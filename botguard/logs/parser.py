@@ -68,11 +68,10 @@ class LogParser:
 
         numbers, logged = _merge(list(self._read(lines)))
         times = read_times(logged.get("time", ()))
+        columns = Columns(logged, times, escaped="\\" in text)
         if times and min(times) < 0:
             dated = [time >= 0 for time in times]
-            numbers, times = list(compress(numbers, dated)), list(compress(times, dated))
-            logged = {field: list(compress(values, dated)) for field, values in logged.items()}
-        columns = Columns(logged, times, escaped="\\" in text)
+            numbers, columns = list(compress(numbers, dated)), columns.where(dated)
         if len(numbers) == len(lines):
             return Table(columns, numbers, 0, "")
 

@@ -42,7 +42,7 @@ def _per_upstream(item: str) -> str:
 # The variables that nginx itself words. Any other is free text.
 SHAPES = {
     "time_local": r"[0-9][0-9]/.{3}/.{13} [+-][0-9]{4}",
-    "time_iso8601": r"[0-9]{4}-[0-9-]{5}T[0-9:]{8}(?:\.[0-9]{1,9})?(?:Z|[+-][0-9][0-9]:?[0-9][0-9])",
+    "time_iso8601": r"\d{4}-[0-9-]{5}T[0-9:]{8}(?:\.\d{1,9})?(?:Z|[+-]\d\d:?\d\d)",
     "msec": r"[0-9]{9,11}\.[0-9]{3}",
     "remote_addr": IP_ADDRESS,
     "realip_remote_addr": IP_ADDRESS,

@@ -1,0 +1,107 @@
+"""The running totals of each crawler."""
+
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import compress
+
+from botguard.analysis.distinct import DistinctAddresses, keep_within_budget
+from botguard.analysis.paths import ROBOTS_TXT
+from botguard.model.bots import Bot, Directory
+from botguard.report.history import Crawler, Load
+
+# A stranger can invent any number of names. The tables' own are never merged.
+MAX_GUESSED_NAMES = 1000
+OTHERS = Bot("(other unlisted bots)", "unknown")
+_CACHE_BYTES = 4_000_000
+_ENTRY_BYTES = 100
+_REQUESTS_BETWEEN_CHECKS = 5000
+
+# A request's time, local hour, address, page pattern, size and seconds.
+Row = tuple[float, int, str, str, int, float]
+
+
+class BotNames(dict[str, str]):
+    """From a user agent to its bot's name, or to the empty string."""
+
+    def __init__(self, directory: Directory, only_bot: str | None) -> None:
+        self._directory = directory
+        self._only = only_bot and only_bot.lower()
+        self._bytes = self._guessed = 0
+        self.bots = {OTHERS.name.lower(): OTHERS}
+
+    def __missing__(self, agent: str) -> str:
+        if self._bytes > _CACHE_BYTES:
+            self.clear()
+            self._bytes = 0
+        self._bytes += len(agent) + _ENTRY_BYTES
+        bot = self._directory.classify(agent)
+        wanted = bot and self._only in (None, bot.name.lower())
+        self[agent] = name = self._admit(bot).name if bot and wanted else ""
+        return name
+
+    def _admit(self, bot: Bot) -> Bot:
+        key = bot.name.lower()
+        if key not in self.bots and not bot.pattern:
+            if self._guessed == MAX_GUESSED_NAMES:
+                return OTHERS
+            self._guessed += 1
+        return self.bots.setdefault(key, bot)
+
+
+class CrawlerTallies:
+    def __init__(self, names: BotNames) -> None:
+        self._names = names
+        self._crawlers: dict[str, Crawler] = {}
+        self._addresses: defaultdict[str, DistinctAddresses] = defaultdict(DistinctAddresses)
+        self._waiting: defaultdict[str, list[Row]] = defaultdict(list)
+        self._waiting_count = 0
+
+    def count(self, names: Sequence[str], rows: Iterable[Row]) -> None:
+        """Rows wait until there are enough to be summed by the column, which is far quicker."""
+        waiting = self._waiting
+        for name, row in compress(zip(names, rows, strict=True), names):
+            waiting[name].append(row)
+        self._waiting_count += len(names) - names.count("")
+        if self._waiting_count > _REQUESTS_BETWEEN_CHECKS:
+            self._settle()
+
+    def requests(self) -> Counter[str]:
+        self._settle()
+        return Counter({name: crawler.load.requests for name, crawler in self._crawlers.items()})
+
+    def heaviest_first(self) -> list[Crawler]:
+        self._settle()
+        for name, crawler in self._crawlers.items():
+            addresses = self._addresses[name]
+            crawler.addresses = min(addresses.total, crawler.load.requests)
+            crawler.addresses_estimated = addresses.estimated
+        return sorted(
+            self._crawlers.values(), key=lambda c: (-c.load.pages, -c.load.requests, c.bot.name)
+        )
+
+    def _settle(self) -> None:
+        for name, rows in self._waiting.items():
+            self._add(name, rows)
+        self._waiting.clear()
+        self._waiting_count = 0
+        keep_within_budget(list(self._addresses.values()))
+
+    def _add(self, name: str, rows: list[Row]) -> None:
+        times, hours, addresses, pages, sizes, seconds = zip(*rows, strict=True)
+        if name not in self._crawlers:
+            bot = self._names.bots[name.lower()]
+            self._crawlers[name] = Crawler(bot, Load(), 0, False, times[0], times[0], 0, {})
+        crawler = self._crawlers[name]
+        crawler.load.add(Load(len(rows), len(rows) - pages.count(""), sum(sizes), sum(seconds)))
+        crawler.first_seen = min(crawler.first_seen, *times)
+        crawler.last_seen = max(crawler.last_seen, *times)
+        crawler.robots_txt += pages.count(ROBOTS_TXT)
+        self._addresses[name].update(addresses)
+        page_counts = Counter(compress(hours, pages))
+        for hour, count in Counter(hours).items():
+            day, hour_of_day = divmod(hour, 24)
+            if day not in crawler.days:
+                crawler.days[day] = array("I", [0] * 25)
+            crawler.days[day][hour_of_day] += count
+            crawler.days[day][24] += page_counts[hour]

@@ -1,0 +1,119 @@
+"""The plain sentences that open a report."""
+
+from collections.abc import Iterator
+from statistics import median
+
+from botguard.model.addresses import LOOPBACK, PRIVATE, NetworkSet
+from botguard.model.cdns import CDN_RANGES
+from botguard.model.text import plural, printable, size
+from botguard.report.history import Crawler, History
+from botguard.report.periods import moment_name
+from botguard.report.wording import Wording, percent
+
+_MAX_CRAWLERS = 3
+_NOTABLE_SHARE = 0.1  # of one day's pages
+_SURGE = 10  # times the usual day
+
+
+def findings(history: History) -> list[str]:
+    if not history.load.requests:
+        who = f" from {printable(history.only_bot)}" if history.only_bot else " in that period"
+        return [f"There is no request{who} in {plural(history.lines, 'line')}."]
+    say = _about_one if history.only_bot else _about_all
+    return [*say(history), *_about_credits(history), *_about_gaps(history)]
+
+
+def _about_all(history: History) -> Iterator[str]:
+    crawlers, load, days = history.crawlers, history.load, history.days()
+    # A quiet day, such as the log's first few minutes, makes any share look large.
+    usual = median(day.pages for day in days.values()) or 1
+
+    def worst_share(crawler: Crawler) -> float:
+        return max(crawler.pages_on(day) / max(days[day].pages, usual) for day in crawler.days)
+
+    notable = [crawler for crawler in crawlers if worst_share(crawler) >= _NOTABLE_SHARE]
+    for crawler in sorted(notable, key=worst_share, reverse=True)[:_MAX_CRAWLERS] or crawlers[:1]:
+        yield _story(history, crawler)
+    if not crawlers:
+        yield "No request came from a known or self-declared bot."
+    else:
+        pages = percent(sum(crawler.load.pages for crawler in crawlers), load.pages)
+        sent = percent(sum(crawler.load.bytes for crawler in crawlers), load.bytes)
+        spent = percent(sum(crawler.load.seconds for crawler in crawlers), load.seconds)
+        time = f", {spent} of server time" if history.timed else ""
+        yield f"Bots took {pages} of all pages{time} and {sent} of the {size(load.bytes)} sent."
+    yield from _about_clients(history)
+
+
+def _story(history: History, crawler: Crawler) -> str:
+    day_name, days = Wording(history).day, history.days()
+    counts = crawler.by_day()
+    first, peak = min(counts), max(counts, key=counts.__getitem__)
+    name, requests = printable(crawler.bot.name), plural(counts[peak], "request")
+    share = percent(crawler.pages_on(peak), days[peak].pages)
+    of_pages = "" if history.only_bot else f", {share} of that day's pages"
+    if len(counts) == 1:
+        return f"{name} made {requests} on {day_name(peak)}{of_pages}."
+
+    start = f"began on {day_name(first)}"
+    if first == min(days) and not history.only_bot:
+        start += " or earlier"
+    surge = next(day for day in counts if counts[day] * _SURGE >= counts[peak])
+    before = [counts.get(day, 0) for day in days if first <= day < surge]
+    if before and median(before) * _SURGE <= counts[surge]:
+        start = f"was first seen on {day_name(first)}, surged on {day_name(surge)}"
+    return f"{name} {start} and peaked at {requests} on {day_name(peak)}{of_pages}."
+
+
+def _about_one(history: History) -> Iterator[str]:
+    crawler, load = history.crawlers[0], history.load
+    yield _story(history, crawler)
+    addresses = "about " * crawler.addresses_estimated + plural(
+        crawler.addresses, "address", "addresses"
+    )
+    yield f"It took {plural(load.pages, 'page')} and {size(load.bytes)}, from {addresses}."
+    hour = max(history.hours, key=lambda hour: history.hours[hour].requests)
+    busiest = plural(history.hours[hour].requests, "request")
+    yield f"Its busiest hour was {Wording(history).hour(hour)}, with {busiest}."
+    if crawler.robots_txt:
+        yield f"It asked for robots.txt {plural(crawler.robots_txt, 'time')}."
+    else:
+        yield "It never asked for robots.txt."
+    if refused := history.statuses.get(403, 0) + history.statuses.get(429, 0):
+        yield f"{percent(refused, load.requests)} of its requests were refused with 403 or 429."
+
+
+def _about_clients(history: History) -> Iterator[str]:
+    proxies = {**CDN_RANGES, "a private network": (*PRIVATE, *LOOPBACK)}
+    for owner, ranges in proxies.items():
+        networks = NetworkSet(ranges)
+        fronts = [net for net in history.networks if net.name.partition("/")[0] in networks]
+        if sum(net.load.requests for net in fronts) > history.load.requests / 3:
+            yield (
+                f"The heaviest addresses belong to {owner}, so they are probably proxies and not"
+                " clients. nginx's real_ip module would log the clients."
+            )
+            return
+    for client in history.clients[:1]:
+        pages = client.load.pages
+        if not client.mostly and pages >= max(1000, _NOTABLE_SHARE * history.load.pages):
+            share = percent(pages, history.load.pages)
+            yield f"{printable(client.name)} took {share} of all pages without naming itself a bot."
+
+
+def _about_credits(history: History) -> Iterator[str]:
+    if history.credits:
+        highest = max(point.balance for point in history.credits)
+        empty = (point for point in history.credits if point.balance < 1 <= highest)
+        lowest = next(empty, None) or min(history.credits, key=lambda point: point.balance)
+        when = moment_name(lowest.time, history.zone)
+        if lowest.balance < 1 <= highest:
+            yield f"The CPU credits ran out on {when}."
+        else:
+            yield f"The CPU credit balance was lowest on {when}, at {lowest.balance:.0f}."
+
+
+def _about_gaps(history: History) -> Iterator[str]:
+    if history.unparsed > history.lines / 20:
+        share = percent(history.unparsed, history.lines)
+        yield f"{share} of the lines could not be read, so these figures are too low."

@@ -1,0 +1,56 @@
+"""Which requests are pages, and the pattern that each page falls under."""
+
+import re
+from collections.abc import Iterable
+
+from botguard.model.patterns import asset_regex
+
+ROBOTS_TXT = "/robots.txt"
+_DEPTH = 3
+_CACHE_BYTES = 12_000_000
+_ENTRY_BYTES = 100
+
+# A word or two is part of the site's structure. More, or a digit, names one item in it.
+_SECTION = re.compile(r"[._~@]?[A-Za-z]{0,20}(?:[-_.][A-Za-z]{1,20})?|v\d").fullmatch
+_FIXED_LEAF = re.compile(r"[\w.-]{1,30}\.(?:php|txt|xml|cgi|aspx?)|feed|rss|atom|search").fullmatch
+_PARAMETER = re.compile(r"[A-Za-z_-]{0,24}")
+
+
+def pattern_of(target: str) -> str:
+    """`/tag/linux/?page=2` falls under `/tag/*/?page`, and `/a/b/c/d` under `/a/b/c/**`."""
+    path, has_query, query = target.partition("?")
+    if not path.startswith("/"):
+        return "(not a path)"
+    stem = path.removesuffix("/")
+    segments = stem.split("/", _DEPTH + 1)[1:]
+    parts = [segment if _SECTION(segment) else "*" for segment in segments[:_DEPTH]]
+    if len(segments) > _DEPTH:
+        parts.append("**")
+    else:
+        if segments and _FIXED_LEAF(segments[-1]):
+            parts[-1] = segments[-1]
+        elif len(segments) > 1:
+            parts[-1] = "*"
+        if stem != path:
+            parts.append("")
+    name = _PARAMETER.match(query) if has_query and path != ROBOTS_TXT else None
+    return "/" + "/".join(parts) + (f"?{name[0]}" if name else "")
+
+
+class PagePatterns(dict[str, str]):
+    """From a target to its pattern, or to the empty string for a static asset."""
+
+    def __init__(self, assets: Iterable[str], not_assets: Iterable[str]) -> None:
+        self._is_asset = re.compile(asset_regex(assets, not_assets), re.IGNORECASE).match
+        self._shared: dict[str, str] = {}
+        self._bytes = 0
+
+    def __missing__(self, target: str) -> str:
+        if self._bytes > _CACHE_BYTES:
+            self.clear()
+            self._shared.clear()
+            self._bytes = 0
+        self._bytes += len(target) + _ENTRY_BYTES
+        pattern = "" if self._is_asset(target) else pattern_of(target)
+        self[target] = pattern = self._shared.setdefault(pattern, pattern)
+        return pattern

@@ -1,0 +1,111 @@
+"""Reading logs into a history."""
+
+import io
+import math
+import re
+from collections.abc import Callable, Sequence
+from datetime import UTC, tzinfo
+from pathlib import Path
+
+from botguard.analysis.findings import findings
+from botguard.analysis.tally import Tally
+from botguard.crawlers.directory import UNLISTED, CrawlerDirectory
+from botguard.logs.archives import BLOCK_BYTES, read_blocks
+from botguard.logs.diagnosis import why_unparsed
+from botguard.logs.parser import LogParser
+from botguard.model.errors import BotguardError
+from botguard.model.text import printable
+from botguard.report.history import History, LogFile
+from botguard.settings.schema import Settings
+
+
+def analyze(
+    paths: Sequence[Path],
+    directory: CrawlerDirectory,
+    settings: Settings,
+    *,
+    formats: Sequence[str] = (),
+    only_bot: str | None = None,
+    since: float = -math.inf,
+    until: float = math.inf,
+    zone: tzinfo = UTC,
+    warn: Callable[[str], None] = lambda message: None,
+    progress: Callable[[Path, int], None] = lambda path, position: None,
+) -> History:
+    """Each file that cannot be read is one warning. BotguardError if no line at all parses."""
+    tally = Tally(directory, settings, zone, (since, until), only_bot)
+    reader = _Reader(tally, formats or settings.logs.format, _sieve(directory, only_bot), warn)
+    files = [reader.read(path, progress) for path in paths]
+    if not reader.parsed_any:
+        empty = not reader.warned and not any(file.lines for file in files)
+        raise BotguardError("the logs are empty" if empty else "found no request to report on")
+    history = tally.history(files, reader.example)
+    history.findings = findings(history)
+    return history
+
+
+def _sieve(directory: CrawlerDirectory, only_bot: str | None) -> bytes:
+    """Text in every line of that bot, however the log escapes its agent."""
+    if not only_bot:
+        return b""
+    signature = directory.signature(only_bot)
+    text = signature.text if signature else only_bot.lower().removesuffix(UNLISTED)
+    return max(re.split(rb"[^a-z0-9._-]", text.encode("ascii", "replace")), key=len)
+
+
+class _Reader:
+    def __init__(
+        self, tally: Tally, formats: Sequence[str], sieve: bytes, warn: Callable[[str], None]
+    ) -> None:
+        self._tally, self._formats, self._sieve, self._report = tally, formats, sieve, warn
+        self.parsed_any = self.warned = False
+        self.example = ""
+
+    def read(self, path: Path, progress: Callable[[Path, int], None]) -> LogFile:
+        file, parser = LogFile(str(path)), LogParser(self._formats)
+        before = self._tally.crawlers.requests()
+        parsed, example = False, ""
+        waiting = bytearray()
+        for block in read_blocks(path, self._warn, lambda position: progress(path, position)):
+            if not parsed:  # even with a sieve, or a wrong format would pass for no visits
+                trial = parser.tabulate(block)
+                parsed, example = bool(trial.line_numbers), example or trial.example
+            if not self._sieve:
+                file.lines += self._count(parser, block, file)
+                continue
+            file.lines += _count_lines(block)
+            waiting += b"".join(_lines_with(self._sieve, block))
+            if len(waiting) > BLOCK_BYTES:
+                self._count(parser, bytes(waiting), file)
+                waiting.clear()
+        self._count(parser, bytes(waiting), file)
+        file.bots = self._tally.crawlers.requests() - before
+        if file.lines and not parsed:
+            self._warn(f"{printable(file.path)}: {why_unparsed(example)}")
+        self.parsed_any |= parsed
+        return file
+
+    def _count(self, parser: LogParser, block: bytes, file: LogFile) -> int:
+        """Gives the number of lines."""
+        table = parser.tabulate(block)
+        self._tally.count(table.columns, file.load)
+        file.unparsed += table.unparsed
+        self.example = self.example or table.example
+        return len(table.line_numbers) + table.unparsed
+
+    def _warn(self, message: str) -> None:
+        self.warned = True
+        self._report(message)
+
+
+def _count_lines(block: bytes) -> int:
+    lines = io.BytesIO(block).readlines()
+    return len(lines) - sum(map(bytes.isspace, lines))
+
+
+def _lines_with(text: bytes, block: bytes) -> list[bytes]:
+    lowered, lines, end = block.lower(), [], 0
+    while (found := lowered.find(text, end)) >= 0:
+        start, end = block.rfind(b"\n", 0, found) + 1, block.find(b"\n", found) + 1
+        lines.append(block[start:end])
+    return lines

@@ -1,0 +1,185 @@
+"""botguard analyze"""
+
+import gc
+import math
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import click
+
+from botguard.analysis import run
+from botguard.analysis.findings import findings
+from botguard.analysis.window import parse_moment, parse_zone
+from botguard.cli.options import config_option, json_option, print_json
+from botguard.crawlers.directory import CrawlerDirectory
+from botguard.logs.files import find_logs, with_rotations
+from botguard.model.errors import BotguardError
+from botguard.model.text import HOUR, printable
+from botguard.report.history import Grouping, History
+from botguard.report.history_data import as_document, write_csv
+from botguard.report.progress import ReadProgress
+from botguard.settings.load import did_you_mean, load_settings
+from botguard.settings.schema import Settings
+
+T = TypeVar("T")
+
+
+@click.command()
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@click.option("--bot", metavar="NAME", help="Look into one crawler.")
+@click.option("--since", metavar="TIME", help='From 2024-01-25, "2024-01-25 14:00" or 7d ago.')
+@click.option("--until", metavar="TIME", help="Up to a time, or to the end of a date.")
+@click.option(
+    "--timezone",
+    "--tz",
+    metavar="ZONE",
+    default="UTC",
+    help="Europe/Paris, +02:00 or local. [default: UTC]",
+)
+@click.option("--by", type=click.Choice(["hour", "day", "file"]), help="Add a breakdown.")
+@click.option(
+    "--top", type=click.IntRange(1), default=15, metavar="N", help="Crawlers to show. [default: 15]"
+)
+@click.option(
+    "--format", "formats", multiple=True, metavar="F", help="An nginx log_format, if not detected."
+)
+@click.option("--credits", is_flag=True, help="Add this host's CPU credits, from CloudWatch.")
+@json_option
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, for a spreadsheet.")
+@click.option(
+    "--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write a web page."
+)
+@config_option
+def analyze(
+    paths: tuple[str, ...],
+    bot: str | None,
+    since: str | None,
+    until: str | None,
+    timezone: str,
+    by: Grouping | None,
+    top: int,
+    formats: tuple[str, ...],
+    credits: bool,
+    as_json: bool,
+    as_csv: bool,
+    html: Path | None,
+    config_path: Path | None,
+) -> None:
+    """Report who crawled, since when, and at what cost.
+
+    A PATH is a log, a folder, a glob, or - for standard input. With none, it reads this host's
+    nginx logs, rotated ones included.
+
+    \b
+    Examples:
+      botguard analyze
+      botguard analyze --bot ClaudeBot /var/log/nginx
+      botguard analyze --since 7d --credits --html report.html
+    """
+    if as_json and as_csv:
+        raise click.UsageError("Choose --json or --csv, not both.")
+    zone = _parsed("--timezone", lambda: parse_zone(timezone))
+    start = _parsed("--since", lambda: parse_moment(since, zone) if since else -math.inf)
+    end = _parsed("--until", lambda: parse_moment(until, zone, True) if until else math.inf)
+    if start >= end:
+        raise click.UsageError("--since must be earlier than --until.")
+    settings = load_settings(config_path)
+    directory = CrawlerDirectory(settings.crawlers.custom)
+    files = find_logs(paths) if paths else _host_logs(settings)
+    if html:
+        _check_destination(html)
+    progress = ReadProgress(files)
+
+    def warn(message: str) -> None:
+        progress.clear()
+        click.echo(f"botguard: {message}", err=True)
+
+    gc.disable()  # reading makes no cycles, and looking for them costs a tenth of the run
+    try:
+        history = run.analyze(
+            files,
+            directory,
+            settings,
+            formats=formats,
+            only_bot=bot and bot.strip(),
+            since=start,
+            until=end,
+            zone=zone,
+            warn=warn,
+            progress=progress.show,
+        )
+    finally:
+        gc.enable()
+        progress.clear()
+    if bot and not history.crawlers and not directory.find(bot):
+        hint = did_you_mean(bot, (known.name for known in directory.major))
+        warn(f'no crawler is called "{printable(bot)}".{hint}')
+    if credits:
+        _add_credits(history, settings, warn)
+    _show(history, by, top, "json" if as_json else "csv" if as_csv else "text", html)
+
+
+def _parsed(option: str, parse: Callable[[], T]) -> T:
+    try:
+        return parse()
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint=option) from None
+
+
+def _host_logs(settings: Settings) -> list[Path]:
+    if files := with_rotations(settings.logs.paths):
+        return files
+    folder = os.path.dirname(settings.logs.paths[0])
+    if os.path.isdir(folder) and not os.access(folder, os.R_OK | os.X_OK):
+        raise BotguardError(f"cannot look into {folder}. Try again with sudo.")
+    raise BotguardError(
+        f"no log matches {', '.join(settings.logs.paths)}."
+        " Name a file or folder: botguard analyze PATH"
+    )
+
+
+def _check_destination(html: Path) -> None:
+    """Before the long read. `--html /var/log/nginx/*` must not overwrite the first log."""
+    if html.is_file() and html.stat().st_size and html.suffix.lower() not in (".html", ".htm"):
+        raise click.UsageError(f"--html would overwrite {html}, which is not named as a web page.")
+    if not html.parent.is_dir():
+        raise BotguardError(f"cannot write {html}: there is no folder {html.parent}")
+
+
+def _add_credits(history: History, settings: Settings, warn: Callable[[str], None]) -> None:
+    """The report is still worth having when CloudWatch is not to be had."""
+    from botguard.host.cloudwatch import credit_history
+
+    if history.first_seen is None or history.last_seen is None:
+        return
+    start, end = history.first_seen // HOUR * HOUR, (history.last_seen // HOUR + 1) * HOUR
+    try:
+        history.credits = credit_history(settings, start, end)
+    except BotguardError as error:
+        warn(f"the report has no credit balance: {error}")
+        return
+    if not history.credits:
+        warn("CloudWatch has no credit balance for this instance in that period")
+    history.findings = findings(history)
+
+
+def _show(history: History, by: Grouping | None, top: int, form: str, html: Path | None) -> None:
+    """jinja2 and rich are imported only if used: each costs as much as 20,000 lines."""
+    if html:
+        from botguard.report.history_html import history_page
+
+        html.write_text(history_page(history, by), "utf-8")
+    if form == "json":
+        print_json(as_document(history, by))
+    elif form == "csv":
+        write_csv(sys.stdout, history, by)
+    else:
+        from botguard.report.console import console
+        from botguard.report.history_text import print_history
+
+        print_history(console(), history, by, top)
+    if html:
+        click.echo(f"Wrote {html}", err=True)

@@ -1,0 +1,112 @@
+"""What an analysis found, ready to be shown. Names, paths and examples are strangers' text."""
+
+from array import array
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from typing import Literal
+
+from botguard.model.bots import Bot
+from botguard.model.events import CreditPoint
+
+Grouping = Literal["hour", "day", "file"]
+
+
+@dataclass(slots=True)
+class Load:
+    requests: int = 0
+    pages: int = 0
+    bytes: int = 0
+    seconds: float = 0.0  # of server time, where the log has it
+
+    def add(self, other: "Load") -> None:
+        self.requests += other.requests
+        self.pages += other.pages
+        self.bytes += other.bytes
+        self.seconds += other.seconds
+
+
+@dataclass(slots=True)
+class Heavy:
+    """A client, network or path pattern."""
+
+    name: str
+    load: Load
+    mostly: str  # the bot that sent most of its requests, if one did
+    at_least: bool  # the table was full, so earlier requests may have been dropped
+
+
+@dataclass(slots=True)
+class Crawler:
+    bot: Bot
+    load: Load
+    addresses: int
+    addresses_estimated: bool
+    first_seen: float
+    last_seen: float
+    robots_txt: int  # requests for it
+    # By local day, numbered from 1970: the requests in each of its hours, and then its pages.
+    days: dict[int, "array[int]"]
+
+    def requests_on(self, day: int) -> int:
+        return sum(self.days[day][:24]) if day in self.days else 0
+
+    def requests_in(self, hour: int) -> int:
+        return self.days[hour // 24][hour % 24] if hour // 24 in self.days else 0
+
+    def pages_on(self, day: int) -> int:
+        return self.days[day][24] if day in self.days else 0
+
+    def by_hour(self) -> dict[int, int]:
+        return {
+            day * 24 + hour: count
+            for day, counts in sorted(self.days.items())
+            for hour, count in enumerate(counts[:24])
+            if count
+        }
+
+    def by_day(self) -> dict[int, int]:
+        return {day: self.requests_on(day) for day in sorted(self.days)}
+
+
+@dataclass(slots=True)
+class LogFile:
+    path: str
+    lines: int = 0
+    unparsed: int = 0
+    load: Load = field(default_factory=Load)
+    bots: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass(slots=True)
+class History:
+    zone: tzinfo
+    only_bot: str | None  # when set, every total but the lines covers that crawler alone
+    files: list[LogFile]
+    unparsed_example: str
+    load: Load
+    timed: bool  # whether any line logged its server time
+    first_seen: float | None
+    last_seen: float | None
+    hours: dict[int, Load]  # by local hour, numbered from 1970
+    crawlers: list[Crawler]  # each list has the heaviest first
+    clients: list[Heavy]
+    networks: list[Heavy]
+    paths: list[Heavy]
+    statuses: dict[int, int]  # only with only_bot
+    credits: list[CreditPoint] = field(default_factory=list)
+    findings: list[str] = field(default_factory=list)
+
+    @property
+    def lines(self) -> int:
+        return sum(file.lines for file in self.files)
+
+    @property
+    def unparsed(self) -> int:
+        return sum(file.unparsed for file in self.files)
+
+    def days(self) -> dict[int, Load]:
+        days: dict[int, Load] = {}
+        for hour, load in sorted(self.hours.items()):
+            days.setdefault(hour // 24, Load()).add(load)
+        return days

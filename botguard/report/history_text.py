@@ -1,0 +1,90 @@
+"""A history for the terminal."""
+
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+from rich.text import Text
+
+from botguard.report.history import Grouping, History
+from botguard.report.history_tables import (
+    TREND,
+    Table,
+    crawler_table,
+    detail_tables,
+    footnotes,
+    period_table,
+)
+from botguard.report.text_chart import chart
+from botguard.report.wording import Wording
+
+_GAP = "  "
+_NARROWEST_NAME = 12
+_WIDE = 120  # columns from which a crawler fits on one line
+
+
+def print_history(out: Console, history: History, by: Grouping | None, top: int) -> None:
+    out.print(Wording(history).scope(), style="dim", end="\n\n")
+    for index, finding in enumerate(history.findings):
+        for number, line in enumerate(Text(finding).wrap(out, out.width - 2)):
+            out.print(
+                "  " if number else "- ", line.plain.rstrip(), sep="", style="" if index else "bold"
+            )
+    if history.load.requests:
+        _print_crawlers(out, history, top)
+        groupings: list[Grouping] = [by] if by else []
+        if history.only_bot:
+            groupings = ["hour" if by == "hour" else "day", "file"]
+        for grouping in groupings:
+            _print_table(out, period_table(history, grouping))
+        for table in detail_tables(history):
+            _print_table(out, table if table.title == "Statuses" else _head(table, min(top, 10)))
+    if history.credits:
+        balance = {"balance": [(point.time, point.balance) for point in history.credits]}
+        out.print("\nCPU credits", style="bold")
+        out.print("\n".join(chart(balance, min(out.width, _WIDE), 8)))
+    out.print("", *footnotes(history), sep="\n", style="dim")
+
+
+def _head(table: Table, count: int) -> Table:
+    return table._replace(rows=table.rows[:count])
+
+
+def _print_crawlers(out: Console, history: History, top: int) -> None:
+    """A narrow terminal gets two tables: what each crawler cost, and when it came."""
+    wide = out.width >= _WIDE + 10 * history.timed
+    table = _head(crawler_table(history, 16 if wide else max(out.width - 48, 8)), top)
+    if wide:
+        _print_table(out, table)
+    else:
+        when = ("First", "Last", TREND)
+        costs = [{key: row[key] for key in row if key not in when} for row in table.rows]
+        dates = [{key: row[key] for key in ("Crawler", *when)} for row in table.rows]
+        _print_table(out, Table(table.title, costs))
+        _print_table(out, Table("When they came", dates))
+    if (more := len(history.crawlers) - top) > 0:
+        out.print(f"and {more:,} more: see --top, --csv or --html", style="dim")
+
+
+def _print_table(out: Console, table: Table) -> None:
+    """Names give way to figures. rich's own table cuts figures too, and takes 1 ms a row."""
+    if not table.rows:
+        return
+    headings = list(table.rows[0])
+    widths = {key: max(len(key), *(cell_len(row[key]) for row in table.rows)) for key in headings}
+    names = [key for key in headings if key in (headings[0], "Mostly", "Busiest bot")]
+    for _ in range(sum(widths.values()) + len(_GAP) * (len(headings) - 1) - out.width):
+        widest = max(names, key=widths.__getitem__)
+        widths[widest] = max(widths[widest] - 1, min(widths[widest], _NARROWEST_NAME))
+
+    def line(row: dict[str, str]) -> str:
+        cells = (_fit(row[key], widths[key], table.is_number(key)) for key in headings)
+        return _GAP.join(cells).rstrip()
+
+    out.out(f"\n{table.title}", style="bold")
+    out.out(line({key: key for key in headings}), style="dim")
+    out.out("\n".join(map(line, table.rows)))
+
+
+def _fit(text: str, width: int, to_the_right: bool) -> str:
+    if cell_len(text) > width:
+        return set_cell_size(text, width - 1) + "…"
+    return text.rjust(width) if to_the_right else set_cell_size(text, width)

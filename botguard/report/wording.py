@@ -1,0 +1,40 @@
+"""Figures and dates as a history's reader sees them."""
+
+from botguard.model.text import DAY, plural
+from botguard.report.history import History
+from botguard.report.periods import day_name, hour_name, local_hour, moment_name
+
+
+def percent(part: float, whole: float) -> str:
+    share = part / whole if whole else 0
+    if 0 < share < 0.01:
+        return "<1%"
+    return ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+class Wording:
+    """Dates carry their year only in a history long enough to need it."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._with_year = (history.last_seen or 0) - (history.first_seen or 0) > 300 * DAY
+
+    def day(self, day: int) -> str:
+        return day_name(day, self._with_year)
+
+    def hour(self, hour: int) -> str:
+        return hour_name(hour, self._with_year)
+
+    def day_at(self, time: float) -> str:
+        return self.day(local_hour(time, self._history.zone) // 24)
+
+    def moment(self, time: float) -> str:
+        return moment_name(time, self._history.zone, self._with_year)
+
+    def scope(self) -> str:
+        history, zone = self._history, self._history.zone
+        read = f"{plural(history.load.requests, 'request')} in {plural(len(history.files), 'file')}"
+        if history.first_seen is None or history.last_seen is None:
+            return read
+        first, last = (moment_name(t, zone, True) for t in (history.first_seen, history.last_seen))
+        return f"{read}, {first} to {last} {zone}"
