@@ -1,5 +1,6 @@
 """What is known about an automated user agent."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol, get_args
 
@@ -41,6 +42,10 @@ class Bot:
 
 class Directory(Protocol):
     """The crawler tables. Both look-ups are pure."""
+
+    @property
+    def major(self) -> Sequence[Bot]:
+        """The project's own table, without the long tail."""
 
     def classify(self, agent: str) -> Bot | None:
         """The bot behind a user agent; None for a browser or a missing one."""

@@ -36,10 +36,10 @@ def asset_regex(assets: Iterable[str], not_assets: Iterable[str]) -> str:
     """Targets that are static assets, ignoring case. The patterns given see the path alone."""
 
     def in_path(patterns: Iterable[str]) -> str:
-        bounded = (re.sub(r"(?<!\\)\$$", r"(?:\\?|$)", pattern) for pattern in patterns)
+        bounded = (re.sub(r"(?<!\\)\$(?=$|[|)])", r"(?:\\?|$)", pattern) for pattern in patterns)
         return "[^?]*(?:" + ("|".join(bounded) or "(?!)") + ")"
 
-    return f"^(?!{in_path(not_assets)}){in_path(assets)}"
+    return f"^(?={in_path(assets)})(?!{in_path(not_assets)})"
 
 
 _SWARM_PATTERN = re.compile(r"((?:/(?:\*|[\w.~%:@+,=-]*))*)(/\*\*)?(\?[\w.%\[\]-]*)?", re.ASCII)

@@ -11,6 +11,7 @@ Pressure = Literal["calm", "draining", "critical"]
 class RuleStatus(TypedDict):
     kind: Kind
     source: str
+    handle: str  # what `release` and `explain` take
     action: Action
     per_minute: int | None
     shared: bool  # the rate is shared with other rules

@@ -1,0 +1,201 @@
+"""What one source has asked for: by the minute for an hour, and by the hour for a day."""
+
+from base64 import b64decode, b64encode
+from collections.abc import Iterable
+from math import log
+from typing import Any, NamedTuple, Self
+from zlib import compress, decompress
+
+from botguard.model.bots import Bot, Directory
+from botguard.model.rules import Source
+
+
+class Usage(NamedTuple):
+    """Refused requests are in `requests` and `pages` too: they are still demand."""
+
+    requests: float = 0
+    refused_requests: float = 0
+    bytes: float = 0
+    pages: float = 0
+    refused_pages: float = 0
+    seconds: float = 0  # server time of the pages served, where it is logged
+    referred: float = 0  # pages with a referer that could be this site
+    trusted: float = 0  # successful writes and authenticated pages
+    verified: float = 0  # pages from a crawler's verified addresses
+
+    @property
+    def served(self) -> float:
+        return self.pages - self.refused_pages
+
+
+# A cell is a Usage as a list, so that counting a line allocates nothing.
+REQUESTS, REFUSED_REQUESTS, BYTES, PAGES, REFUSED_PAGES, SECONDS, REFERRED, TRUSTED, VERIFIED = (
+    range(len(Usage._fields))
+)
+Cell = list[float]
+
+ADDRESS_SLOTS = 2048
+TARGET_SLOTS = 128
+
+
+def _sum(cells: Iterable[Cell]) -> Usage:
+    return Usage(*map(sum, zip(*cells, strict=True)))
+
+
+def _add(cells: dict[int, Cell], key: int, cell: Cell, scale: float = 1) -> None:
+    old = cells.get(key) or Usage()
+    cells[key] = [max(0, round(had + scale * more, 3)) for had, more in zip(old, cell, strict=True)]
+
+
+class Account:
+    def __init__(self, source: Source, bot: Bot | None, first_seen: float) -> None:
+        self.source = source
+        self.bot = bot  # what it calls itself
+        self.first_seen = first_seen
+        self.newest = 0  # the latest minute with a request
+        self.minutes: dict[int, Cell] = {}
+        self.hours: dict[int, Cell] = {}  # what has aged out of `minutes`
+        # Marks that estimate how many distinct addresses it has, or for a client, targets.
+        self.marks = bytearray(TARGET_SLOTS if source.kind == "client" else ADDRESS_SLOTS)
+        self.total_pages = 0
+        self.total_bytes = 0
+        self.pardoned = (0, 0)  # the two totals when its last rule ended
+        self.check_at = (0.0, 0.0)  # no fixed limit can be crossed before the totals reach these
+        self.closed = False  # dropped from the ledger, though a client may still point to it
+
+        # The rest is for clients alone.
+        self.within: Source | None = None  # the crawler that its requests are also charged to
+        self.apart = False  # it uses a crawler's name, but is judged by itself
+        self.spoofed = False  # and that name is known to be false
+        self.loads_assets = False
+        self.shared = False  # many people are behind it
+
+    def charge(self, minute: int, page: bool, refused: bool, size: int, seconds: float) -> Cell:
+        cell = self.minutes.get(minute) or self._open_minute(minute)
+        cell[REQUESTS] += 1
+        cell[BYTES] += size
+        self.total_bytes += size
+        if page:
+            cell[PAGES] += 1
+            cell[SECONDS] += seconds
+            self.total_pages += 1
+        if refused:
+            cell[REFUSED_REQUESTS] += 1
+            cell[REFUSED_PAGES] += page
+        return cell
+
+    def carry_in(self, pages: int, size: int, since: float, referred: bool) -> None:
+        """What a client asked for before it had this account."""
+        cell = self.minutes.get(int(since // 60)) or self._open_minute(int(since // 60))
+        for column, amount in enumerate(
+            Usage(pages, bytes=size, pages=pages, referred=pages * referred)
+        ):
+            cell[column] += amount
+        self.total_pages += pages
+        self.total_bytes += size
+
+    def _open_minute(self, minute: int) -> Cell:
+        if minute > self.newest:
+            self.newest = minute
+            if len(self.minutes) > 75 or minute - next(iter(self.minutes), minute) > 120:
+                self._age()
+        elif minute < self.newest - 60:  # a backlog, perhaps from another file
+            if minute < self.newest - 1440:
+                return list(Usage())
+            return self.hours.setdefault(minute // 60, list(Usage()))
+        cell = self.minutes[minute] = list(Usage())
+        return cell
+
+    def _age(self) -> None:
+        aged: dict[int, list[Cell]] = {}
+        for minute in [minute for minute in self.minutes if minute < self.newest - 60]:
+            aged.setdefault(minute // 60, []).append(self.minutes.pop(minute))
+        for hour, cells in aged.items():
+            _add(self.hours, hour, list(_sum(cells)))
+        first = self.newest // 60 - 24
+        self.hours = {hour: cell for hour, cell in self.hours.items() if hour > first}
+
+    def usage(self, end: int, minutes: int) -> Usage:
+        """Over so many minutes before the minute `end`, which is left out. At most an hour."""
+        if self.newest < end - minutes:
+            return Usage()
+        return _sum(filter(None, map(self.minutes.get, range(end - minutes, end))))
+
+    def day(self, end: int) -> Usage:
+        """Whole hours only, so that it is never more than the last 24 hours held."""
+        first = (end - 1) // 60 - 23
+        old = (cell for hour, cell in self.hours.items() if hour >= first)
+        return _sum((*old, *(c for minute, c in self.minutes.items() if minute // 60 >= first)))
+
+    def active_minutes(self, end: int, minutes: int) -> int:
+        return sum(minute in self.minutes for minute in range(end - minutes, end))
+
+    @property
+    def distinct(self) -> int:
+        """By linear counting: nearly exact for a few, and within a few percent for thousands."""
+        slots = len(self.marks)
+        return round(-slots * log(max(self.marks.count(0), 1) / slots))
+
+    def pardon(self) -> None:
+        """What it has done so far is answered for, and counts toward no further limit."""
+        self.pardoned = (self.total_pages, self.total_bytes)
+        self.check_at = (0, 0)
+
+    def refund(self, part: "Account") -> None:
+        for own, others in ((self.minutes, part.minutes), (self.hours, part.hours)):
+            for key in own.keys() & others.keys():
+                _add(own, key, others[key], -1)
+
+    def split_off(self, part: "Account", per_minute: float, end: int) -> None:
+        """Move the last hour's share of a source that has only now been told from the rest."""
+        rest = max(0, self.usage(end, 5).served / 5 - per_minute)
+        for minute in range(end - 60, end):
+            cell = self.minutes.get(minute)
+            served = Usage(*cell).served if cell else 0
+            pages = min(served - rest, 1.5 * per_minute)
+            if cell and pages > 0:
+                moved = list(Usage(pages, pages=pages, seconds=cell[SECONDS] * pages / served))
+                _add(self.minutes, minute, moved, -1)
+                _add(part.minutes, minute, moved)
+                part.newest = max(part.newest, minute)
+                part.first_seen = min(part.first_seen, minute * 60)
+
+    def dump(self) -> dict[str, Any]:
+        return {
+            "source": self.source,
+            "bot": self.bot and (self.bot.name, self.bot.category, bool(self.bot.pattern)),
+            "minutes": self.minutes,
+            "hours": self.hours,
+            "marks": b64encode(compress(self.marks, 1)).decode(),
+            "pardoned": self.pardoned,
+            "within": self.within,
+            **{name: getattr(self, name) for name in _PLAIN_FIELDS},
+        }
+
+    @classmethod
+    def load(cls, record: dict[str, Any], directory: Directory) -> Self:
+        bot = None
+        if record["bot"]:
+            name, category, from_table = record["bot"]
+            bot = (directory.find(name) if from_table else None) or Bot(name, category)
+        account = cls(Source(*record["source"]), bot, 0)
+        account.minutes = {int(key): cell for key, cell in record["minutes"].items()}
+        account.hours = {int(key): cell for key, cell in record["hours"].items()}
+        account.marks = bytearray(decompress(b64decode(record["marks"])))
+        account.pardoned = tuple(record["pardoned"])
+        account.within = record["within"] and Source(*record["within"])
+        for name in _PLAIN_FIELDS:
+            setattr(account, name, record[name])
+        return account
+
+
+_PLAIN_FIELDS = (
+    "first_seen",
+    "newest",
+    "total_pages",
+    "total_bytes",
+    "apart",
+    "spoofed",
+    "loads_assets",
+    "shared",
+)

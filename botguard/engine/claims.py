@@ -1,0 +1,92 @@
+"""Whether an address is the crawler that it claims to be."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from botguard.model.addresses import NetworkSet
+from botguard.model.bots import Bot, Verdict
+from botguard.model.effects import Verify
+from botguard.model.rules import MAX_NETWORKS
+from botguard.model.text import DAY, MINUTE
+
+MAX_VERDICTS = 4000
+MAX_QUESTIONS = 20  # at one time: the rest are asked when they next make a request
+_KEPT: dict[Verdict, float] = {"verified": 7 * DAY, "spoofed": DAY, "unknown": 10 * MINUTE}
+
+
+class Claims:
+    def __init__(self) -> None:
+        self._published: dict[str, NetworkSet] = {}
+        self._verdicts: dict[tuple[str, str], tuple[Verdict, float]] = {}
+        self._questions: list[Verify] = []
+        self.version = 0  # of what `genuine` gives
+
+    def publish(self, ranges: Mapping[str, tuple[str, ...]]) -> None:
+        self._published = {name: NetworkSet(found) for name, found in ranges.items() if found}
+        self.version += 1
+
+    def has_ranges(self, bot: Bot) -> bool:
+        return bot.name in self._published
+
+    def verdict(self, bot: Bot, address: str, now: float) -> Verdict:
+        """Published ranges answer at once. Reverse DNS is asked, and unknown until it answers."""
+        published = self._published.get(bot.name)
+        if published is not None and address in published:
+            return "verified"
+        if not bot.dns_suffixes:
+            return "unknown" if published is None else "spoofed"
+        verdict, until = self._verdicts.get((bot.name, address), ("unknown", 0))
+        if until < now and len(self._questions) < MAX_QUESTIONS:
+            self._questions.append(Verify(bot.name, address))
+            self._keep(bot.name, address, verdict, now + _KEPT["unknown"])
+        return verdict
+
+    def answer(self, crawler: str, address: str, verdict: Verdict, now: float) -> None:
+        if verdict != "unknown":  # a failed look-up leaves the last answer standing
+            self._keep(crawler, address, verdict, now + _KEPT[verdict])
+            self.version += verdict == "verified"
+
+    def _keep(self, crawler: str, address: str, verdict: Verdict, until: float) -> None:
+        self._verdicts.pop((crawler, address), None)
+        self._verdicts[crawler, address] = (verdict, until)
+        if len(self._verdicts) > MAX_VERDICTS:
+            # Impostors go first, or a flood of them would push the real crawler out.
+            ordered = sorted(self._verdicts.items(), key=lambda item: item[1][0] == "verified")
+            self._verdicts = dict(ordered[MAX_VERDICTS // 4 :])
+
+    def take_questions(self) -> list[Verify]:
+        questions, self._questions = self._questions, []
+        return questions
+
+    def _addresses(self, verdict: Verdict, crawler: str | None = None) -> list[str]:
+        return [
+            address
+            for (name, address), (found, _) in self._verdicts.items()
+            if found == verdict and crawler in (name, None)
+        ]
+
+    def genuine(self, crawler: str) -> tuple[str, ...]:
+        """Everywhere that the real crawler is known to come from."""
+        published = self._published.get(crawler, NetworkSet()).networks
+        return (*published, *sorted(self._addresses("verified", crawler)))[:MAX_NETWORKS]
+
+    def outsiders_are_impostors(self, bot: Bot) -> bool:
+        """Whether it is safe to slow whoever uses this name from outside `genuine`."""
+        checked = not bot.dns_suffixes or len(self._addresses("spoofed", bot.name)) >= 10
+        # Without ranges, a real address that is new would be slowed until it was looked up.
+        return checked and (self.has_ranges(bot) or bot.category != "search")
+
+    def owners(self, network: str) -> set[str]:
+        """The crawlers that really come from somewhere in this network."""
+        wanted = NetworkSet([network])
+        return {name for name, ranges in self._published.items() if ranges.overlaps(network)} | {
+            name
+            for (name, address), (verdict, _) in self._verdicts.items()
+            if verdict == "verified" and address in wanted
+        }
+
+    def dump(self) -> list[Any]:
+        return [(*key, *found) for key, found in self._verdicts.items() if found[0] != "unknown"]
+
+    def load(self, record: list[Any]) -> None:
+        self._verdicts = {(name, address): (found, until) for name, address, found, until in record}

@@ -1,0 +1,119 @@
+"""How fast credits have been spent. Every rate is in credits an hour: CPU seconds a minute."""
+
+from collections.abc import Callable
+from statistics import fmean, median_low
+from typing import Any
+
+from botguard.model.text import HOUR
+
+SLOT = 300  # seconds, as in CloudWatch
+SLOTS_PER_HOUR = HOUR // SLOT
+RECENT = 9  # slots. Their median ignores anything shorter than 20 minutes, such as a backup.
+_SPIKE = 4
+_LONG = 3 * SLOTS_PER_HOUR
+_DAYS_KEPT = 7
+
+
+class CpuHistory:
+    def __init__(self) -> None:
+        self.used: dict[int, float] = {}
+        self.automated: dict[int, float] = {}  # the part of `used` spent on automated sources
+        self.held_back: dict[int, float] = {}  # what rules made under pressure saved
+        self._ordinary_by_hour: dict[int, float] = {}
+        self._open: dict[int, list[float]] = {}  # CPU seconds and seconds, of unfinished slots
+
+    def add(self, end: float, elapsed: float, cpu_seconds: float) -> None:
+        totals = self._open.setdefault(int((end - elapsed / 2) // SLOT), [0, 0])
+        totals[0] += cpu_seconds
+        totals[1] += elapsed
+
+    def measure(self, start: float, end: float, rate: float) -> None:
+        """CloudWatch's word replaces the local figure, which reads low."""
+        first = round(start / SLOT)
+        for slot in range(first, max(round(end / SLOT), first + 1)):
+            self.used[slot] = round(rate, 3)
+
+    def forget_before(self, time: float) -> None:
+        self.used = {slot: rate for slot, rate in self.used.items() if slot >= time // SLOT}
+
+    def close_slots(self, current: int) -> None:
+        for slot in [slot for slot in self._open if slot != current]:
+            cpu_seconds, seconds = self._open.pop(slot)
+            if seconds >= SLOT / 3:
+                self.used.setdefault(slot, round(60 * cpu_seconds / seconds, 3))
+        if self.used and min(self.used) < current - _LONG - 2 * SLOTS_PER_HOUR:
+            self._fold_into_hours(current)
+
+    def _fold_into_hours(self, current: int) -> None:
+        first_kept = (current - _LONG) // SLOTS_PER_HOUR * SLOTS_PER_HOUR
+        for hour in {slot // SLOTS_PER_HOUR for slot in self.used if slot < first_kept}:
+            slots = range(hour * SLOTS_PER_HOUR, (hour + 1) * SLOTS_PER_HOUR)
+            rates = [self.ordinary(slot) for slot in slots if slot in self.used]
+            self._ordinary_by_hour[hour] = round(fmean(rates), 3)
+        self.used, self.automated, self.held_back = (
+            {slot: rate for slot, rate in rates.items() if first_kept <= slot <= current}
+            for rates in (self.used, self.automated, self.held_back)
+        )
+        oldest = current // SLOTS_PER_HOUR - 24 * _DAYS_KEPT - 2
+        self._ordinary_by_hour = {h: r for h, r in self._ordinary_by_hour.items() if h >= oldest}
+
+    def ordinary(self, slot: int) -> float:
+        return max(0, self.used[slot] - self.automated.get(slot, 0))
+
+    def wanted(self, slot: int) -> float:
+        """What would have been used with no rule made under pressure."""
+        return max(self.used[slot], self.automated.get(slot, 0)) + self.held_back.get(slot, 0)
+
+    def sustained(
+        self, rate_in: Callable[[int], float], current: int, unknown: float | None
+    ) -> float | None:
+        """The rate that has lasted. Slots with no data count as `unknown`, or are left out."""
+        end = current + (current in self.used)
+        recent = [rate_in(slot) for slot in range(end - RECENT, end) if slot in self.used]
+        if not recent:
+            return None
+        if unknown is not None:
+            recent += [unknown] * (RECENT - len(recent))
+        steady, mean = median_low(recent), sum(recent) / len(recent)
+        if mean < 1.1 * steady:
+            return steady
+        # Load that comes in bursts has a low median. It shows over hours, with one spike left out.
+        hours = sorted(rate_in(s) for s in range(current - _LONG, current) if s in self.used)
+        if len(hours) < _LONG / 2:
+            return steady
+        return max(steady, min(mean, fmean(hours[:-_SPIKE])))
+
+    def usual_day(self, current: int) -> list[float] | None:
+        """The ordinary load of earlier days, from the last hour to 24 hours ahead."""
+        first = current // SLOTS_PER_HOUR - 1
+        known = self._ordinary_by_hour
+        day: list[float | None] = []
+        for hour in range(first, first + 26):
+            earlier = range(hour - 24, hour - 24 * _DAYS_KEPT - 1, -24)
+            rates = [known[then] for then in earlier if then in known]
+            day.append(median_low(rates) if rates else None)
+        found = [rate for rate in day if rate is not None]
+        if len(found) < 18 or day[1] is None:
+            return None
+        return [fmean(found) if rate is None else rate for rate in day]
+
+    def ordinary_by_day(self, current: int) -> list[float]:
+        """The mean ordinary load of the last day and the one before, where they are known."""
+        last = current // SLOTS_PER_HOUR - 4
+        known = self._ordinary_by_hour
+        days = ([known[h] for h in range(e - 24, e) if h in known] for e in (last, last - 24))
+        return [fmean(rates) for rates in days if len(rates) >= 20]
+
+    def dump(self) -> dict[str, Any]:
+        return {
+            "used": self.used,
+            "automated": self.automated,
+            "held_back": self.held_back,
+            "ordinary_by_hour": self._ordinary_by_hour,
+        }
+
+    def load(self, record: dict[str, Any]) -> None:
+        self.used, self.automated, self.held_back, self._ordinary_by_hour = (
+            {int(key): rate for key, rate in record[name].items()}
+            for name in ("used", "automated", "held_back", "ordinary_by_hour")
+        )

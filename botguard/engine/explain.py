@@ -1,0 +1,139 @@
+"""Why an address, a crawler or one request is treated as it is."""
+
+from shlex import quote
+from typing import TypedDict
+
+from botguard.engine.account import Account
+from botguard.engine.commands import find_source
+from botguard.engine.conduct import conduct
+from botguard.engine.engine import Engine
+from botguard.engine.matching import Matcher
+from botguard.engine.naming import done, handle, name_of, terms
+from botguard.engine.status import rule_status
+from botguard.engine.targets import ASSET, EXEMPT, PAGE
+from botguard.model.addresses import NetworkSet, client_of
+from botguard.model.bots import Bot, Directory
+from botguard.model.requests import Request
+from botguard.model.rules import Rule, Source
+from botguard.model.status import RuleStatus
+from botguard.model.text import MINUTE, iso, plural, printable, size
+from botguard.settings.schema import Settings
+
+_KINDS = {PAGE: "a page", ASSET: "a static asset", EXEMPT: "exempt from every rule"}
+_CONDUCT = {
+    "browser": "a browser: it loads assets or sends referers",
+    "api": "an API client: its requests are authenticated or successful writes",
+    "tool": "a tool",
+    "script": "a script: it loads no assets and sends no referers",
+}
+
+
+class Explanation(TypedDict):
+    subject: str
+    facts: dict[str, str]  # for people: the keys and wording may change
+    rule: RuleStatus | None
+
+
+class Explainer:
+    def __init__(
+        self, engine: Engine, settings: Settings, directory: Directory, now: float
+    ) -> None:
+        self._engine = engine
+        self._traffic = engine.traffic
+        self._settings = settings
+        self._directory = directory
+        self._now = now
+
+    def target(self, target: str) -> Explanation:
+        source = find_source(target, self._engine.book, self._directory)
+        account = self._traffic.ledger.accounts.get(source)
+        facts = {}
+        if source.kind in ("crawler", "impostor"):
+            facts |= self._crawler(self._directory.find(source.key))
+        elif source.kind == "client" and account and account.bot:
+            facts |= self._crawler(account.bot, source.key.partition("/")[0])
+        rule = self._engine.book.in_force().get(source) or self._covering(source, account)
+        return self._finish(name_of(source), source, facts, rule)
+
+    def request(self, request: Request) -> Explanation:
+        matcher = Matcher(self._engine.enforcement.rule_set(), self._settings, self._directory)
+        address, bot = matcher.client_address(request), self._directory.classify(request.agent)
+        via = f", forwarded by {request.address}" if address != request.address else ""
+        kind = _KINDS[self._traffic.targets.kind(request.target)]
+        facts = {
+            "Address": printable(address + via),
+            "Request": f"{printable(f'{request.method} {request.target}', 120)} is {kind}",
+            **self._crawler(bot, address),
+        }
+        rule = matcher.match(request)
+        source = Source("client", client_of(address) or "127.0.0.1")
+        if rule:
+            source = rule.source
+        elif bot and bot.pattern and bot.category != "tool":
+            source = Source("crawler", bot.name)
+        return self._finish(f"The request of {iso(request.time)}", source, facts, rule)
+
+    def _covering(self, source: Source, account: Account | None) -> Rule | None:
+        """The rule on a network around this address, or on the crawler that it is part of."""
+        rules = self._engine.book.in_force()
+        if source.kind not in ("client", "network"):
+            return None
+        if self._traffic.addresses.allows_all(source.key):
+            return None
+        for rule in rules.values():
+            if rule.source.kind == "network" and NetworkSet([rule.source.key]).overlaps(source.key):
+                return rule
+        return rules.get(account.within) if account and account.within else None
+
+    def _crawler(self, bot: Bot | None, address: str = "") -> dict[str, str]:
+        if bot is None:
+            return {"Classified": "a browser, or no user agent: judged as a client"}
+        owner = f", run by {bot.operator}" if bot.operator else ""
+        guess = "" if bot.pattern else ", a name taken from the user agent itself"
+        facts = {"Classified": f"{printable(bot.name)} ({bot.category}){owner}{guess}"}
+        ways = ["published ranges"] * bool(bot.range_feeds) + ["reverse DNS"] * bool(
+            bot.dns_suffixes
+        )
+        if ways and address:
+            facts["Claim"] = self._traffic.claims.verdict(bot, address, self._now)
+        elif bot.pattern:
+            facts["Verified by"] = " and ".join(ways) or "nothing: its operator publishes no way"
+        return facts
+
+    def _finish(
+        self, subject: str, source: Source, facts: dict[str, str], rule: Rule | None
+    ) -> Explanation:
+        if rule and rule.expires is not None and rule.expires <= self._now:
+            rule = None
+        facts["Traffic"] = self._traffic_of(source)
+        account = self._traffic.ledger.accounts.get(source)
+        if account and source.kind == "client":
+            facts["Behaves like"] = _CONDUCT[conduct(account, account.day(account.newest + 1))]
+        if rule is None:
+            facts["Rule"] = "none"
+            probe = Rule(source, "throttle", "budget", "", self._now, None)
+            if why := self._engine.book.objection(probe, self._now):
+                facts["Protected"] = f"no automatic rule, since {why}"
+        else:
+            verb = done(rule, self._settings.mode == "enforce" or rule.action == "allow")
+            facts["Rule"] = f"{name_of(rule.source)}: {verb}{terms(rule, self._now)}"
+            facts["Evidence"] = f"{rule.reason} ({iso(rule.created)})"
+            if rule.expires is not None:
+                facts["Until"] = iso(rule.expires) + ", unless it keeps on" * rule.automatic
+            if rule.origin != "config":
+                facts["Undo"] = f"botguard release {quote(handle(rule.source))}"
+        return {"subject": subject, "facts": facts, "rule": rule_status(rule) if rule else None}
+
+    def _traffic_of(self, source: Source) -> str:
+        account, end = self._traffic.ledger.accounts.get(source), int(self._now // MINUTE) + 1
+        if account is None:
+            light = source.kind != "crawler"
+            return "too little lately to be counted by itself" if light else "none in the last day"
+        hour, day = account.usage(end, 60), account.day(end)
+        spread = plural(account.distinct, "address", "addresses")
+        return (
+            f"{hour.pages:,.0f} pages in the last hour, {hour.refused_pages:,.0f} of them refused; "
+            f"{day.pages:,.0f} pages and {size(day.bytes)} in the last day"
+            + f", from about {spread}"
+            * (source.kind != "client")
+        )

@@ -1,0 +1,109 @@
+"""The engine's state, as `botguard status` shows it."""
+
+from botguard.engine import cpu_alerts
+from botguard.engine.attribution import Attribution, Cost
+from botguard.engine.bucket import Bucket
+from botguard.engine.cpu_watch import CpuWatch
+from botguard.engine.incidents import Incident
+from botguard.engine.ledger import EVERYONE_ELSE
+from botguard.engine.naming import handle
+from botguard.engine.network_watch import BYTES_PER_MBIT
+from botguard.model.rules import Rule
+from botguard.model.status import (
+    BucketStatus,
+    CreditStatus,
+    IncidentStatus,
+    RuleStatus,
+    SourceStatus,
+)
+from botguard.model.text import HOUR, iso, printable
+
+
+def _rounded(value: float | None, digits: int) -> float | None:
+    return None if value is None else round(value, digits)
+
+
+def rule_status(rule: Rule) -> RuleStatus:
+    return {
+        "kind": rule.source.kind,
+        "source": printable(rule.source.key),
+        "handle": handle(rule.source),
+        "action": rule.action,
+        "per_minute": rule.per_minute if rule.action == "throttle" else None,
+        "shared": bool(rule.bucket) and rule.action == "throttle",
+        "origin": rule.origin,
+        "reason": rule.reason,
+        "created": iso(rule.created),
+        "expires": None if rule.expires is None else iso(rule.expires),
+    }
+
+
+def credit_status(cpu: CpuWatch, now: float) -> CreditStatus | None:
+    balance, outlook = cpu.balance, cpu.pressure.outlook
+    if balance.net is None:
+        return None
+    billed = balance.unlimited
+    return {
+        "balance": round(max(balance.net, 0), 2),
+        "max_balance": balance.cap,
+        "surplus": round(max(-balance.net, 0), 2),
+        "mode": balance.mode,
+        "estimated": balance.carried,
+        "measured_at": iso(balance.measured.time) if balance.measured else None,
+        "change_per_hour": None
+        if outlook.used is None
+        else round(balance.earned - outlook.used, 2),
+        "hours_to_empty": _rounded(outlook.hours_to_empty, 1),
+        "dollars_so_far": _rounded(balance.dollars_so_far, 4) if billed else None,
+        "dollars_per_day": _rounded(cpu_alerts.dollars_per_day(balance, outlook), 4)
+        if billed
+        else None,
+        "history": [(iso(time), level) for time, level in balance.history()],
+        "forecast": [
+            (iso(now + hour * HOUR), round(max(level, 0), 1))
+            for hour, level in enumerate(outlook.balances)
+        ],
+    }
+
+
+def bucket_status(bucket: Bucket) -> BucketStatus:
+    return {
+        "mbps": round(bucket.rate / BYTES_PER_MBIT, 3),
+        "baseline_mbps": bucket.baseline / BYTES_PER_MBIT or None,
+        "percent_left": round(100 * bucket.left, 1) if bucket.size else None,
+        "shaped": bucket.level == "critical",
+    }
+
+
+def source_status(cost: Cost, attribution: Attribution) -> SourceStatus:
+    account = cost.account
+    pooled = account.source == EVERYONE_ELSE
+    return {
+        "kind": "visitors" if pooled else account.source.kind,
+        "source": "visitors" if pooled else printable(account.source.key),
+        "category": account.bot.category if account.bot else None,
+        "addresses": 0 if pooled else 1 if account.source.kind == "client" else account.distinct,
+        "pages_per_hour": round(cost.pages_per_hour, 1),
+        "refused_per_hour": round(cost.refused_per_hour, 1),
+        "bytes_per_hour": round(cost.bytes_per_hour),
+        "cpu_share": _rounded(cost.cpu_share, 4),
+        "bandwidth_share": round(cost.bandwidth_share, 4),
+        "egress_dollars_per_day": round(attribution.dollars_per_day(cost), 4),
+    }
+
+
+def costliest(costs: list[Cost], count: int = 20) -> list[Cost]:
+    """By CPU, keeping room for those that cost bandwidth alone."""
+    downloaders = [cost for cost in costs[count - 3 :] if cost.bandwidth_share >= 0.05]
+    downloaders = sorted(downloaders, key=lambda cost: -cost.bandwidth_share)[:3]
+    rest = [cost for cost in costs[:count] if cost not in downloaders]
+    return rest[: count - len(downloaders)] + downloaders
+
+
+def incident_status(incident: Incident) -> IncidentStatus:
+    return {
+        "title": incident.title,
+        "severity": incident.severity,
+        "opened": iso(incident.opened),
+        "resolved": None if incident.resolved is None else iso(incident.resolved),
+    }

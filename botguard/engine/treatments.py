@@ -1,0 +1,41 @@
+"""The operator's fixed word on crawlers and categories, from `crawlers.treat`."""
+
+from typing import Literal
+
+from botguard.model.bots import CATEGORIES, Bot, Directory
+from botguard.model.errors import ConfigError
+from botguard.model.text import printable
+from botguard.settings.load import did_you_mean
+from botguard.settings.policy import Crawlers
+
+Treatment = Literal["allow", "throttle", "block"]
+
+
+class Treatments:
+    def __init__(self, crawlers: Crawlers, directory: Directory) -> None:
+        self._by_name: dict[str, Treatment] = {}
+        self._by_category: dict[str, Treatment] = {}
+        named = [bot for custom in crawlers.custom if (bot := directory.find(custom.name))]
+        for key, treatment in crawlers.treat.items():
+            if key.lower() in CATEGORIES:
+                self._by_category[key.lower()] = treatment
+            elif bot := directory.find(key):
+                self._by_name[bot.name] = treatment
+                named.append(bot)
+            else:
+                choices = (*CATEGORIES, *(bot.name for bot in directory.major))
+                hint = did_you_mean(key, choices) or " Add your own under crawlers.custom."
+                raise ConfigError(
+                    f'crawlers.treat: "{printable(key, 80)}" is no crawler or category.{hint}'
+                )
+        # The long tail of a category gets its rules as it is seen: each rule costs nginx a regex.
+        self.known_in_advance = [bot for bot in (*named, *directory.major) if self.of(bot)]
+
+    def __bool__(self) -> bool:
+        return bool(self._by_name or self._by_category)
+
+    def of(self, bot: Bot | None) -> Treatment | None:
+        if bot is None:
+            return None
+        by_name = self._by_name.get(bot.name) if bot.pattern else None
+        return by_name or self._by_category.get(bot.category)
