@@ -70,7 +70,7 @@ class Pushover:
 
 def _exchange(url: str, fields: dict[str, object]) -> tuple[int, bytes]:
     from urllib.error import HTTPError
-    from urllib.request import urlopen  # brings in TLS, which a quiet day never needs
+    from urllib.request import urlopen  # only the sending process loads TLS
 
     try:
         answer = urlopen(url, urlencode(fields).encode(), TIMEOUT_SECONDS)

@@ -28,7 +28,7 @@ class Slack:
     def send(self, message: Message) -> Failure | None:
         if not isinstance(message, Alert):
             return None
-        from slack_sdk.webhook import WebhookClient  # megabytes, which a quiet day never needs
+        from slack_sdk.webhook import WebhookClient  # only the sending process loads it
 
         try:
             # The SDK's own retries could send twice, and sleep without limit.

@@ -37,10 +37,8 @@ def answer_to(
     note = f"It will not outlast a restart yet: {save_error}." if save_error else ""
     if not reply.accepted:
         return Answer(False, reply.text)
-    if command.verb in ("silence", "unsilence"):
+    if command.verb in ("silence", "unsilence") or settings.mode == "observe":
         return Answer(True, reply.text, note)
-    if settings.mode == "observe":
-        return Answer(True, reply.text, f"The mode is observe, so nginx is unchanged. {note}")
     if applied is None:
         note = f"nginx has not confirmed it yet. To apply it now: sudo botguard apply. {note}"
         return Answer(True, reply.text, note, unconfirmed=True)

@@ -3,6 +3,7 @@
 from functools import partial
 
 from botguard.alerts.channels import CHANNEL_NAMES
+from botguard.alerts.child import send_from_child
 from botguard.alerts.delivery import Channel, Failure, Message
 from botguard.alerts.journal import journal
 from botguard.alerts.outbox import Outbox
@@ -20,6 +21,7 @@ class Courier:
         self._background = background
         self._clock = clock
         self.channels: list[Channel] = []
+        self.send = send_from_child
 
     def begin(self) -> None:
         """New settings may have mended a channel, so nothing waits out its old delay."""
@@ -36,7 +38,7 @@ class Courier:
                 self._background.start(
                     channel.name,
                     uptime,
-                    partial(channel.send, outbox.as_sent(message, now)),
+                    partial(self.send, channel, outbox.as_sent(message, now)),
                     partial(self._settle, outbox, message),
                     crashed=Failure("internal error", retry_after=MINUTE),
                 )
@@ -53,7 +55,7 @@ class Courier:
             return
         fate = "That alert is dropped." if failure.retry_after is None else "Alerts wait for it."
         if failure.needs_operator or outbox.failing_for(uptime) >= _PATIENCE_SECONDS:
-            problem = f"Alerts are not reaching {name}", f"{failure.error}. {fate}"
+            problem = f"alerts are not reaching {name}", f"{failure.error}. {fate}"
             self._core.condition(key, problem)
         elif before is None or failure.retry_after is None:
             journal.warning("%s did not take an alert: %s. %s", name, failure.error, fate)

@@ -18,7 +18,7 @@ JOB = "nginx"
 ANSWER_SECONDS = 2 * MINUTE  # a starved host is slow to start Python
 _FIRST_RETRY, _SLOWEST_RETRY = MINUTE, 30 * MINUTE
 _NO_ANSWER = (
-    "Rules are not reaching nginx",
+    "rules are not reaching nginx",
     "They were handed to botguard-apply.service, which has not answered. Check `systemctl status "
     'botguard-apply.path botguard-apply.service`. Without systemd, set nginx.apply = "direct".',
 )
@@ -52,6 +52,11 @@ class Enforcer:
             self._queue(RuleSet())
         else:
             self._core.condition("oneshot", None)
+
+    def retry_if_failed(self) -> None:
+        """An operator is waiting, and may just have mended the cause."""
+        if self._wanted is not None and self.result and self.result.error:
+            self._queue(self._wanted)
 
     def _queue(self, rule_set: RuleSet) -> None:
         self._wanted, self._send_at, self.result = rule_set, float("-inf"), None

@@ -7,7 +7,7 @@ from botguard.daemon.clock import Clock, Every, StepDetector
 from botguard.daemon.core import Core
 from botguard.daemon.courier import Courier
 from botguard.daemon.enforcer import Enforcer
-from botguard.daemon.health import Health
+from botguard.daemon.health import Health, clock_stepped
 from botguard.daemon.orders import Orders
 from botguard.daemon.outside import Outside
 from botguard.host.sampler import LocalSampler
@@ -40,13 +40,13 @@ class Daemon:
         self._steps = StepDetector()
         self._outside = Outside(self.core, background, heartbeat_url)
         self._health = Health(self.core, background)
-        self._courier = Courier(self.core, background, clock)
+        self.courier = Courier(self.core, background, clock)
         self._enforcer = Enforcer(self.core, background, clock)
         self.orders = Orders(self.core, self._enforcer)
         self._metrics_pace = Every(MINUTE / 2)
         self._committed = float("-inf")
         self._changed = False
-        self._courier.channels = channels
+        self.courier.channels = channels
         self._begin()
 
     def _begin(self) -> None:
@@ -55,7 +55,7 @@ class Daemon:
         self.core.repeat_facts()
         for event in self._outside.known_already(now):
             self.core.tell(event)
-        self._courier.begin()
+        self.courier.begin()
         self._enforcer.adopt_mode()
 
     def step(self) -> None:
@@ -74,7 +74,7 @@ class Daemon:
             self._commit(now, uptime)
 
         self._enforcer.advance(now, uptime)
-        self._courier.send_due(now, uptime)
+        self.courier.send_due(now, uptime)
         self.orders.answer_those_ready(uptime)
         applied = self._enforcer.result
         self._outside.advance(now, uptime, healthy=well and not (applied and applied.error))
@@ -84,6 +84,8 @@ class Daemon:
         if jump := self._steps.step(now, uptime):
             self.core.tell(ClockStepped(jump))
         self.core.tell(Tick(now))
+        if jump:
+            self.core.tell(clock_stepped(jump))
         return now
 
     def _commit(self, now: float, uptime: float, everything: bool = False) -> None:
@@ -112,7 +114,7 @@ class Daemon:
             try:
                 write_textfile(path, status)
             except OSError as error:
-                problem = "Metrics cannot be written", f"{path}: {error.strerror}."
+                problem = "metrics cannot be written", f"{path}: {error.strerror}."
         self.core.condition("metrics", problem)
 
     def reconfigure(self, settings: Settings) -> None:
@@ -130,7 +132,7 @@ class Daemon:
         self.sampler = LocalSampler(settings)
         self._outside.close()
         self._outside = Outside(self.core, self._background, heartbeat_url)
-        self._courier.channels = channels
+        self.courier.channels = channels
         self._begin()
 
     def close(self) -> None:

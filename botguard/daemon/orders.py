@@ -29,6 +29,7 @@ class Orders:
     def take(self, command: Command, respond: Respond, uptime: float) -> None:
         self.open[command.id] = _Order(command, respond, uptime)
         self._core.tell(command)
+        self._enforcer.retry_if_failed()
 
     def note(self, reply: Reply) -> None:
         if reply.accepted:

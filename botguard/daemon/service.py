@@ -79,7 +79,7 @@ class Service:
         except ConfigError as error:
             core.condition("settings", None)  # so that a second, different slip is reported too
             text = f"{error}\nThe earlier settings stay in force. A restart would fail."
-            core.condition("settings", ("The new settings were refused", text))
+            core.condition("settings", ("the new settings were refused", text))
             return False
         journal.info("Took the new settings.")
         return True
@@ -92,7 +92,7 @@ class Service:
         else:
             mode = f"Enforcing, through {settings.nginx.rules_file}."
         if problem := no_logs(follower):
-            logs = ". ".join(problem)
+            logs = problem[1]
         else:
             logs = (
                 f"Following {', '.join(path for path, log in follower.logs.items() if log.exists)}."

@@ -3,6 +3,7 @@ import logging
 
 import pytest
 
+from botguard.alerts import child
 from botguard.alerts.channels import send_test
 from botguard.model.effects import Alert, StopPaging
 from botguard.model.errors import BotguardError
@@ -68,6 +69,15 @@ def test_a_service_that_never_answers_times_out(connect, name, monkeypatch):
     service, channel = connect(name)
     service.outage = HANG
     assert "no answer" in channel.send(alert()).error
+
+
+def test_the_sending_process_gives_its_result_or_is_ended_on_time(connect, monkeypatch):
+    slack, channel = connect("slack")
+    slack.outage = (500, "rollup_error")
+    assert child.send_from_child(channel, alert()).error == "HTTP 500 rollup_error"
+    monkeypatch.setattr(child, "_DEADLINE_SECONDS", 0.3)
+    slack.outage = HANG
+    assert "no answer" in child.send_from_child(channel, alert()).error
 
 
 @BOTH

@@ -30,7 +30,7 @@ def test_a_daemon_that_has_only_observed_touches_nothing(start, tmp_path):
     guard.stop()
     guard.start().run(5)
     assert len(guard.rules()) == 2
-    assert "observe" in answers[0].note
+    assert "observe" in answers[0].text
     assert not nginx.rules_file.parent.exists()
     assert not latest_stamp(guard.state_dir)
 

@@ -1,15 +1,7 @@
 import pytest
 
-from botguard.model.events import CloudWatchPoints, CreditPoint
 from botguard.store.store import Store
-
-T4G_MICRO = {"enabled": False, "instance_type": "t4g.micro", "credit_mode": "standard"}
-
-
-def drain(guard):
-    """Tell it of a balance that has fallen steadily to almost nothing."""
-    points = [CreditPoint(guard.clock.now - 300 * age, 4 + 2 * age) for age in range(48, -1, -1)]
-    guard.daemon.core.tell(CloudWatchPoints(points))
+from tests.support.daemon import T4G_MICRO
 
 
 @pytest.mark.parametrize("ending", ["stop", "kill"])
@@ -18,7 +10,7 @@ def test_a_restart_loses_no_rule_incident_or_count(start, ending):
     guard.run(2)
     guard.crawl(100)
     guard.give("block", "203.0.113.7")
-    drain(guard)
+    guard.drain()
     guard.run(65)
     before, alerts = guard.status(), guard.alerts()
     assert (len(before["rules"]), before["pressure"], before["lines"]) == (2, "critical", 100)

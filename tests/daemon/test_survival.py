@@ -40,8 +40,8 @@ def test_a_line_dated_in_the_future(start):
 
 def test_a_full_disk(start, slack):
     guard = start(slack=slack.settings)
+    guard.crawl()
     with full_disk():
-        guard.crawl()
         guard.run(120)
     assert (len(slack.saying("cannot be saved")), len(slack.saying("ClaudeBot"))) == (1, 1)
     assert guard.status()["lines"] == 0

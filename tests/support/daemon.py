@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from botguard.daemon.background import Background
 from botguard.daemon.loop import Daemon
 from botguard.model.effects import Alert
-from botguard.model.events import Command
+from botguard.model.events import CloudWatchPoints, Command, CreditPoint
 from botguard.model.text import MONTHS
 from botguard.settings.example import toml_value
 from botguard.settings.schema import Settings
@@ -20,6 +20,7 @@ from tests.support.nginx import wait_until
 
 CLAUDEBOT = "Mozilla/5.0 (compatible; ClaudeBot/1.0; +claudebot@anthropic.com)"
 START = 1_790_000_000
+T4G_MICRO = {"enabled": False, "instance_type": "t4g.micro", "credit_mode": "standard"}
 
 
 def log_lines(time, count, agent=CLAUDEBOT):
@@ -101,6 +102,7 @@ class Stepped(_Host):
         settings = Settings.model_validate(self.sections)
         self.daemon = Daemon(settings, self._store, self.background, self.clock)
         self.daemon.sampler = self._sampler
+        self.daemon.courier.send = lambda channel, message: channel.send(message)  # quicker
         commit = self.daemon.core.commit
 
         def recording(*arguments):
@@ -121,6 +123,12 @@ class Stepped(_Host):
 
     def crawl(self, count=100, agent=CLAUDEBOT):
         self.append(log_lines(self.clock.now, count, agent))
+
+    def drain(self):
+        """Tell it of a balance that has fallen steadily to almost nothing."""
+        ages = range(48, -1, -1)
+        points = [CreditPoint(self.clock.now - 300 * age, 4 + 2 * age) for age in ages]
+        self.daemon.core.tell(CloudWatchPoints(points))
 
     def give(self, verb, target="", **fields):
         """A list that gets the answer, when there is one."""

@@ -52,7 +52,7 @@ class Follower:
                 waiting.remove(log)
         for log in self.logs.values():
             if log.gaps:
-                title = f"Lines may be missing from {printable(log.path)}"
+                title = f"lines may be missing from {printable(log.path)}"
                 text, log.gaps = "\n".join(dict.fromkeys(log.gaps)), []
                 yield Trouble(f"log-gap:{log.path}", title, text, lasting=False, journal_only=True)
 
