@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 from botguard.model.bots import Bot
-from botguard.model.events import Cleared, Event, PublishedRanges, Trouble
+from botguard.model.events import Event, PublishedRanges, Trouble
 from botguard.model.rules import MAX_NETWORKS
 from botguard.model.text import DAY, plural
 from botguard.settings.schema import Settings
@@ -27,8 +27,6 @@ FRESH = DAY
 # Ranges drift, and an old list would make impostors of a crawler's new addresses.
 TRUSTED = 30 * DAY
 SECONDS_EACH = 20
-
-_TROUBLE = "range-feeds"
 
 
 class HasMajorCrawlers(Protocol):
@@ -48,6 +46,7 @@ class RangeFeeds:
         self._crawlers = {bot.name: bot.range_feeds for bot in directory.major if bot.range_feeds}
         self._urls = sorted({url for urls in (self._crawlers | CDN_FEEDS).values() for url in urls})
         self._copies = _load(self._path, self._urls) if self._verify.enabled else {}
+        self._failures: list[str] = []
 
     def cached(self, now: float | None = None) -> PublishedRanges:
         oldest = (time.time() if now is None else now) - TRUSTED
@@ -63,7 +62,7 @@ class RangeFeeds:
             if url not in self._copies or abs(now - self._copies[url].fetched) >= FRESH
         ]
         if not (due and self._verify.enabled):
-            return [Cleared(_TROUBLE)]
+            return []
         results = _fetch([self._source(url) for url in due])
         failures, fresh = [], {}
         for url in due:
@@ -78,7 +77,9 @@ class RangeFeeds:
                 _save(self._path, self._copies)
             except OSError as error:
                 failures.append(f"cannot write {self._path}: {error.strerror}")
-        return [self.cached(now), _trouble(failures) if failures else Cleared(_TROUBLE)]
+        news = failures and failures != self._failures
+        self._failures = failures
+        return [self.cached(now), _trouble(failures)] if news else [self.cached(now)]
 
     def _source(self, url: str) -> str:
         mirror, parts = self._verify.feed_mirror, urlsplit(url)
@@ -114,9 +115,10 @@ def _fetch(urls: list[str]) -> dict[str, dict[str, Any]]:
 def _trouble(failures: list[str]) -> Trouble:
     more = f"\nAnd {plural(len(failures) - 3, 'other')}." if len(failures) > 3 else ""
     return Trouble(
-        _TROUBLE,
-        "some published address ranges could not be refreshed",
+        "range-feeds",
+        "Some published address ranges could not be refreshed",
         "\n".join(failures[:3]) + f"{more}\nThe last good copies stay in use.",
+        lasting=False,  # one publisher's dead link does not make the guard unhealthy
         journal_only=True,
     )
 

@@ -117,6 +117,7 @@ class Client:
                     "refused",
                     f"{name} refused the call ({detail}).",
                     "Check the region, instance id and endpoint under [aws].",
+                    code,
                 )
         return AwsError(
             "unreachable",

@@ -9,8 +9,9 @@ Cause = Literal["not-ec2", "metadata", "credentials", "denied", "refused", "unre
 
 
 class AwsError(BotguardError):
-    def __init__(self, cause: Cause, problem: str, fix: str) -> None:
+    def __init__(self, cause: Cause, problem: str, fix: str, code: str = "") -> None:
         super().__init__(f"{problem} {fix}")
         self.cause = cause
         self.problem = problem
         self.fix = fix
+        self.code = code  # AWS's own, for a call that it refused

@@ -59,7 +59,7 @@ class LocalSampler:
                 f"network.interface is {printable(self._configured, 40)}, but this host has "
                 f"{printable(', '.join(sorted(known)), 200)}. Bandwidth is not being watched."
             )
-            events = [Trouble(_NO_INTERFACE, "no such network interface", text)]
+            events = [Trouble(_NO_INTERFACE, "No such network interface", text)]
         if (addresses := own_addresses()) != self._addresses:
             self._addresses = addresses
             events.append(OwnAddresses(addresses))

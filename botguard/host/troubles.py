@@ -11,9 +11,9 @@ CLOUDWATCH, EC2, TYPE = "aws-cloudwatch", "aws-ec2", "aws-type"
 
 _MEANWHILE = "Meanwhile botguard goes by local CPU time."
 _TITLES = {
-    "metadata": "cannot tell which instance this is",
-    "credentials": "no usable AWS credentials",
-    "denied": "no permission to read CloudWatch",
+    "metadata": "Cannot tell which instance this is",
+    "credentials": "No usable AWS credentials",
+    "denied": "No permission to read CloudWatch",
     "refused": "CloudWatch refuses botguard's calls",
     "unreachable": "CloudWatch cannot be reached",
 }
@@ -22,7 +22,7 @@ _TITLES = {
 def cannot_read(error: AwsError) -> Trouble:
     if error.cause == "not-ec2":
         text = f"{error} Pressure comes from local CPU time."
-        return Trouble("aws-absent", "no CPU credits to watch", text, False, journal_only=True)
+        return Trouble("aws-absent", "No CPU credits to watch", text, False, journal_only=True)
     return Trouble(CLOUDWATCH, _TITLES[error.cause], f"{error} {_MEANWHILE}")
 
 
@@ -47,7 +47,7 @@ def stale(age: float) -> Trouble:
 def cannot_ask_ec2(error: AwsError) -> Trouble:
     return Trouble(
         EC2,
-        "cannot ask EC2 about this instance",
+        "Cannot ask EC2 about this instance",
         f"{error} Or set aws.credit_mode, and network.baseline_mbps for a type that is not a T.",
         journal_only=error.cause == "unreachable",
     )
@@ -56,11 +56,11 @@ def cannot_ask_ec2(error: AwsError) -> Trouble:
 def unknown_type(kind: InstanceType) -> Trouble:
     if kind.name == UNNAMED:
         return Trouble(
-            TYPE, "the instance type is not known", f"Set aws.instance_type. {_MEANWHILE}"
+            TYPE, "The instance type is not known", f"Set aws.instance_type. {_MEANWHILE}"
         )
     return Trouble(
         TYPE,
-        f"no credit figures for {kind.name}",
+        f"No credit figures for {kind.name}",
         "botguard does not know what this type earns, and will not guess. Look up its CPU credits "
         f"per hour in the EC2 user guide and set credits.earned_per_hour. {_MEANWHILE}",
     )

@@ -6,7 +6,6 @@ a stranger could then create series at will.
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from datetime import datetime
 from pathlib import Path
 from typing import get_args
 
@@ -14,6 +13,7 @@ from botguard.model.bots import CATEGORIES
 from botguard.model.rules import Action
 from botguard.model.status import CreditStatus, NetworkStatus, Pressure, SourceStatus, Status
 from botguard.model.text import HOUR
+from botguard.report.status_health import moment
 
 # A name, its help, and either one value or a label's name with a value for each of its values.
 # None is left out: no data is not zero.
@@ -49,8 +49,7 @@ def write_textfile(path: Path, status: Status) -> None:
 
 
 def _metrics(status: Status) -> Iterator[Metric]:
-    written = datetime.fromisoformat(status["time"]).timestamp()
-    yield "updated_timestamp_seconds", "When these figures held.", written
+    yield "updated_timestamp_seconds", "When these figures held.", moment(status["time"])
     yield "enforcing", "1 in enforce mode, 0 in observe mode.", status["mode"] == "enforce"
     levels = {level: level == status["pressure"] for level in get_args(Pressure)}
     yield "pressure", "1 for the present level.", ("level", levels)

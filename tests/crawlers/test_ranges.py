@@ -7,7 +7,7 @@ from botguard.crawlers import ranges
 from botguard.crawlers.directory import CrawlerDirectory
 from botguard.crawlers.ranges import CDN_FEEDS, RangeFeeds
 from botguard.model.bots import Bot
-from botguard.model.events import Cleared, PublishedRanges
+from botguard.model.events import PublishedRanges
 from botguard.model.text import DAY, HOUR
 from botguard.settings.schema import Settings
 from tests.support.feeds import FakeFeeds, prefixes
@@ -40,11 +40,10 @@ def test_every_list_of_the_real_table_is_fetched_once(start, publishers):
     directory = CrawlerDirectory(custom=())
     for bot in directory.major:
         publishers.publish_for(bot, OLD)
-    published, health = start(directory).refresh(NOW)
+    (published,) = start(directory).refresh(NOW)
     assert {"Googlebot", "ClaudeBot", "GPTBot"} < set(published.crawlers)
     assert set(published.crawlers.values()) == {(OLD,)}
     assert published.cdns == dict.fromkeys(("Cloudflare", "CloudFront", "Fastly"), (CDN,))
-    assert isinstance(health, Cleared)
     assert len(publishers.requests) == len(set(publishers.requests))
 
 
@@ -67,6 +66,7 @@ def test_a_bad_list_leaves_the_last_good_copy_until_that_is_too_old(start, publi
     assert published.crawlers == start().cached(NOW + DAY).crawlers == {"OneBot": (OLD,)}
     assert "one.example/a: it claims more" in trouble.text
     assert trouble.journal_only
+    assert feeds.refresh(NOW + DAY + HOUR) == [published]
     assert not feeds.cached(NOW + 31 * DAY).crawlers
     assert feeds.cached(NOW + 99 * DAY).cdns
 
@@ -111,5 +111,5 @@ def test_ranges_are_used_even_if_they_cannot_be_saved(start, tmp_path):
 
 
 def test_with_verification_off_nothing_is_fetched(start, publishers):
-    assert all(isinstance(event, Cleared) for event in start(enabled=False).refresh(NOW))
+    assert start(enabled=False).refresh(NOW) == []
     assert not publishers.requests

@@ -1,0 +1,84 @@
+"""`botguard status`."""
+
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from botguard.cli.options import config_option, json_option, print_json
+from botguard.model.errors import EXIT_UNHEALTHY, BotguardError
+from botguard.model.status import Status
+from botguard.report.status_health import faults
+from botguard.settings.load import load_settings
+from botguard.store.reader import read_status
+
+WATCH_SECONDS = 2.5
+
+
+@click.command()
+@config_option
+@json_option
+@click.option("--watch", is_flag=True, help="Fill the terminal and keep it current. Ctrl-C ends.")
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Exit 3 if the daemon is down, has a problem or cannot alert, or pressure is critical.",
+)
+def status(config_path: Path | None, as_json: bool, watch: bool, check: bool) -> None:
+    """Show the credits, who is spending them, and the rules.
+
+    It reads what the daemon last saved, so it also works while the daemon is stopped. For each
+    source, CPU and Net are its shares of what the host used and sent, Refused is pages an hour,
+    and $/day prices its downloads.
+
+    \b
+    Examples:
+      sudo botguard status
+      sudo botguard status --watch
+      sudo botguard status --json --check
+    """
+    if watch and (as_json or check):
+        raise click.UsageError("--watch goes with neither --json nor --check.")
+    if watch and not sys.stdout.isatty():
+        raise click.UsageError("--watch needs a terminal. Over ssh, add -t.")
+    state_dir = load_settings(config_path).state_dir
+    current = read_status(state_dir)
+    if as_json:
+        print_json(current)
+    elif watch:
+        with suppress(KeyboardInterrupt):
+            _watch(current, state_dir)
+    else:
+        _show(current)
+    if check and (found := faults(current, time.time())):
+        click.echo("\n".join(f"botguard: {fault}" for fault in found), err=True)
+        sys.exit(EXIT_UNHEALTHY)
+
+
+def _show(current: Status) -> None:
+    # Imported late, here and below: scripts poll --json, and rich would double its cost.
+    from botguard.report.console import console
+    from botguard.report.status_view import status_view
+
+    screen = console()
+    screen.print(status_view(current, time.time(), screen))
+
+
+def _watch(current: Status, state_dir: Path) -> None:
+    from rich.live import Live
+
+    from botguard.report.console import console
+    from botguard.report.status_view import status_view
+
+    terminal = console()
+    with Live(console=terminal, screen=True, auto_refresh=False) as screen:
+        while True:
+            screen.update(
+                status_view(current, time.time(), terminal, terminal.height), refresh=True
+            )
+            time.sleep(WATCH_SECONDS)
+            # The view itself says so once the last good figures have grown old.
+            with suppress(BotguardError):
+                current = read_status(state_dir)

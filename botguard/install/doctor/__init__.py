@@ -1,0 +1,1 @@
+"""`botguard doctor`: one module for each thing examined. Nothing here changes the host."""

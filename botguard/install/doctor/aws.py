@@ -1,0 +1,109 @@
+"""AWS: the instance, each permission in the policy, and the network driver's counters."""
+
+from collections.abc import Iterator
+
+import psutil
+
+from botguard.host import ec2, nic, troubles
+from botguard.host.cloudwatch import CloudWatch
+from botguard.host.errors import AwsError
+from botguard.host.identity import Identity, identify, looks_like_ec2
+from botguard.host.instance import UNNAMED, lacks_credit_figures, may_have_credits, with_overrides
+from botguard.host.watch import STALE
+from botguard.install.doctor.finding import Finding, ok
+from botguard.model.events import Trouble
+from botguard.model.instances import INSTANCE_TYPES, InstanceType
+from botguard.model.text import DAY, duration
+from botguard.settings.schema import Settings
+
+
+def check_aws(settings: Settings, now: float) -> Iterator[Finding]:
+    if not settings.aws.enabled:
+        yield Finding("note", "aws.enabled is false, so pressure comes from local CPU time.")
+        return
+    try:
+        identity = identify(settings.aws)
+    except AwsError as error:
+        yield Finding("note" if error.cause == "not-ec2" else "failed", error.problem, error.fix)
+        return
+    kind = with_overrides(identity.instance_type or UNNAMED, settings)
+    yield ok(f"This is {identity.instance_id} ({kind.name}) in {identity.region}.")
+    if lacks_credit_figures(kind):
+        yield _failed(troubles.unknown_type(kind))
+    try:
+        yield _metrics(settings, identity, kind, now)
+    except AwsError as error:
+        yield Finding("failed", error.problem, error.fix)
+        if error.cause != "denied":
+            return  # EC2 would fail in the same way
+    if may_have_credits(kind):
+        yield _mode(settings, identity)
+    if identity.instance_type:
+        yield _bandwidth(settings, identity, kind)
+
+
+def _failed(trouble: Trouble) -> Finding:
+    return Finding("failed", f"{trouble.title}.", trouble.text)
+
+
+def _metrics(settings: Settings, identity: Identity, kind: InstanceType, now: float) -> Finding:
+    points = CloudWatch(settings.aws, identity).credits(now - DAY, now)
+    allowed = "cloudwatch:GetMetricStatistics is allowed."
+    if not may_have_credits(kind):
+        return ok(f"{allowed} This type has no CPU credits.")
+    if not points and now - identity.started < STALE:
+        return ok(f"{allowed} The instance is too new to have a balance.")
+    if not points:
+        return _failed(troubles.no_data(identity))
+    if (age := now - points[-1].time) > STALE:
+        return _failed(troubles.stale(age))
+    return ok(f"{allowed} The balance was {points[-1].balance:,.0f}, {duration(age)} ago.")
+
+
+def _mode(settings: Settings, identity: Identity) -> Finding:
+    given = settings.aws.credit_mode
+    try:
+        mode = ec2.credit_mode(settings.aws, identity)
+    except AwsError as error:
+        if given:
+            return Finding("note", f"{error.problem} It is not needed, as aws.credit_mode is set.")
+        return Finding("failed", error.problem, f"{error.fix} Or set aws.credit_mode.")
+    if given and mode and given != mode:
+        summary = f"The instance is in {mode} mode, but aws.credit_mode says {given}."
+        return Finding("failed", summary, "Remove aws.credit_mode, and botguard will ask.")
+    return ok(
+        f"ec2:DescribeInstanceCreditSpecifications is allowed. The mode is {mode or 'unknown'}."
+    )
+
+
+def _bandwidth(settings: Settings, identity: Identity, kind: InstanceType) -> Finding:
+    try:
+        ec2.baseline_mbps(settings.aws, identity)
+    except AwsError as error:
+        if kind.baseline_mbps or kind.name in INSTANCE_TYPES:
+            return Finding("note", f"{error.problem} It is not needed for this type.")
+        return Finding("failed", error.problem, f"{error.fix} Or set network.baseline_mbps.")
+    return ok("ec2:DescribeInstanceTypes is allowed.")
+
+
+def check_network(settings: Settings) -> Iterator[Finding]:
+    interface = settings.network.interface or nic.default_interface()
+    known = psutil.net_io_counters(pernic=True)
+    choose = f"Set network.interface to one of: {', '.join(sorted(known))}."
+    if interface is None:
+        yield Finding("warning", "There is no default route, so no traffic is measured.", choose)
+    elif interface not in known:
+        yield Finding("failed", f"There is no interface {interface}.", choose)
+    elif counters := nic.allowances(interface):
+        raised = [f"{name} {n:,}" for name, n in counters.items() if n and "exceeded" in name]
+        so_far = f"Since boot: {', '.join(raised)}." if raised else "None has been exceeded."
+        yield ok(f"{interface} has ENA's allowance counters. {so_far}")
+    elif looks_like_ec2():
+        yield Finding(
+            "warning",
+            f"{interface} has no ENA allowance counters, so shaping by AWS cannot be confirmed.",
+            "They need ENA driver 2.2.10 or later, which a t2 cannot have. If the default route "
+            f"is a tunnel or a container's: {choose}",
+        )
+    else:
+        yield ok(f"Traffic is measured on {interface}. Off EC2 there are no ENA counters.")

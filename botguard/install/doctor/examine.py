@@ -1,0 +1,45 @@
+"""The checks, in the order that a request meets the things they look at."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+from botguard.install.doctor.aws import check_aws, check_network
+from botguard.install.doctor.channels import check_channels, check_heartbeat
+from botguard.install.doctor.finding import Finding
+from botguard.install.doctor.logs import check_logs, read_tails
+from botguard.install.doctor.nginx import check_nginx, check_rules, find_nginx
+from botguard.install.doctor.proxy import check_proxy
+from botguard.install.doctor.service import check_config, check_daemon, check_verification
+from botguard.install.doctor.state import published_ranges, saved_status
+from botguard.model.errors import BotguardError
+from botguard.settings.schema import Settings
+
+
+def examine(
+    settings: Settings, config_path: Path | None, send_test: bool, now: float
+) -> Iterator[tuple[str, Finding]]:
+    """Each finding with the name of its check, as soon as it is known."""
+    status, ranges = saved_status(settings), published_ranges(settings, now)
+    nginx = find_nginx(settings)
+    found = None if isinstance(nginx, BotguardError) else nginx
+    tails = read_tails(settings)
+    checks: dict[str, Callable[[], Iterable[Finding]]] = {
+        "config": partial(check_config, settings, config_path),
+        "daemon": partial(check_daemon, status, now),
+        "logs": partial(check_logs, settings, tails, found),
+        "proxy": partial(check_proxy, settings, tails, found, ranges),
+        "nginx": partial(check_nginx, settings, nginx),
+        "rules": partial(check_rules, settings, found, now),
+        "verify": partial(check_verification, settings, ranges),
+        "aws": partial(check_aws, settings, now),
+        "network": partial(check_network, settings),
+        "alerts": partial(check_channels, settings, status, send_test),
+        "heartbeat": partial(check_heartbeat, settings, send_test),
+    }
+    for name, check in checks.items():
+        try:
+            for finding in check():
+                yield name, finding
+        except (BotguardError, OSError) as error:
+            yield name, Finding("failed", f"Could not be checked: {error}", "Try it with sudo.")

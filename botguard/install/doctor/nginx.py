@@ -1,0 +1,117 @@
+"""nginx: that every server block meets the rules, and that the latest rules are the live ones."""
+
+import os
+from collections.abc import Iterator
+
+from botguard.crawlers.directory import CrawlerDirectory
+from botguard.install.doctor.finding import RUN_SETUP, Finding, Result, ok, sentence
+from botguard.model.errors import BotguardError
+from botguard.model.rules import RuleSet
+from botguard.model.text import MINUTE, plural
+from botguard.nginx.check import screen
+from botguard.nginx.files import content_of
+from botguard.nginx.handover import RULES_FILE, read_result, take_over
+from botguard.nginx.instance import Instance
+from botguard.nginx.render import render
+from botguard.nginx.site import Server
+from botguard.settings.schema import Settings
+
+# How long the oneshot may take to notice a new rule, or one that has expired.
+GRACE_SECONDS = 2 * MINUTE
+_APPLY = "Run: sudo botguard apply"
+
+
+def find_nginx(settings: Settings) -> Instance | BotguardError:
+    try:
+        return Instance(settings.nginx)
+    except BotguardError as error:
+        return error
+
+
+def check_nginx(settings: Settings, nginx: Instance | BotguardError) -> Iterator[Finding]:
+    # An observer changes nothing, so what only enforcing needs is no failure yet.
+    needed: Result = "failed" if settings.mode == "enforce" else "note"
+    if isinstance(nginx, BotguardError):
+        yield Finding(needed, sentence(nginx), "Set nginx.binary and nginx.config.")
+        return
+    if nginx.master is None:
+        yield Finding(needed, "nginx is not running.", "Run: sudo systemctl start nginx")
+    if os.geteuid() and settings.nginx.apply == "service":
+        yield Finding("note", "nginx's own test was left out, as it needs root.", "Use sudo.")
+    elif objection := nginx.objection():
+        fix = "Fix that, and check with nginx -t. Until then no rule can change."
+        yield Finding("failed", f"nginx rejects its configuration: {objection}", fix)
+    else:
+        yield ok(f"{nginx.config} passes nginx's test.")
+    if not nginx.site.includes_of(settings.nginx.rules_file):
+        yield Finding(needed, f"nginx does not include {settings.nginx.rules_file}.", RUN_SETUP)
+    servers = nginx.site.servers
+    faults = [fault for server in servers for fault in _server_faults(server, settings, needed)]
+    yield from faults
+    if not servers:
+        yield Finding(needed, f"{nginx.config} has no server block.", "Check nginx.config.")
+    elif not faults:
+        yield ok(f"Every server block has the include early enough ({len(servers):,} in all).")
+    for limit in nginx.site.own_limits[:1]:
+        yield Finding(
+            "note",
+            f"The site has its own {limit.name} ({limit.place}), so a throttle refuses a share of "
+            "a source's requests instead of capping their rate.",
+        )
+
+
+def _server_faults(server: Server, settings: Settings, needed: Result) -> Iterator[Finding]:
+    include = f"include {settings.nginx.server_file};"
+    if not server.guarded:
+        fix = f"Run sudo botguard setup, or make this the block's first line:\n  {include}"
+        yield Finding(needed, f"No rule reaches {server.label}.", fix)
+    if bypass := server.bypass:
+        summary = f"The {bypass.name} at {bypass.place} can end a request before any rule meets it."
+        yield Finding(needed, summary, f"Move this line above it:\n  {include}")
+    if capture := server.numbered_capture:
+        yield Finding(
+            "warning",
+            f"{capture.place} reads a numbered capture of a regex server_name, which is lost for "
+            "clients that a rule names.",
+            "Name the capture, as in (?<site>.+), and use $site.",
+        )
+
+
+def check_rules(settings: Settings, nginx: Instance | None, now: float) -> Iterator[Finding]:
+    if nginx is None or (settings.mode == "observe" and not settings.nginx.rules_file.exists()):
+        return
+    stamp, rule_set, unreadable = take_over(settings.state_dir)
+    answer = read_result(settings.state_dir) if stamp else None
+    age = now - (settings.state_dir / RULES_FILE).lstat().st_mtime if stamp else GRACE_SECONDS
+    count = _count_if_written(settings, nginx, rule_set, now)
+    if error := unreadable or (answer and answer.error):
+        yield Finding("failed", error, "Fix that, then run: sudo botguard apply")
+    elif answer is None and age < GRACE_SECONDS and not (count is not None and nginx.is_live()):
+        yield Finding("note", "The rules have just changed.", "Check again in two minutes.")
+    elif answer is None and age >= GRACE_SECONDS and stamp and settings.nginx.apply == "service":
+        fix = "Run: systemctl status botguard-apply.path botguard-apply.service"
+        yield Finding("failed", "botguard-apply.service has not taken the latest rules.", fix)
+    elif count is None:
+        yield Finding("failed", "nginx's files do not hold the latest rules.", _APPLY)
+    elif nginx.is_live():
+        yield ok(f"nginx is serving with the latest files: {plural(count, 'rule')}.")
+    elif nginx.master:
+        yield Finding("failed", "nginx has not reloaded since the rules were written.", _APPLY)
+
+
+def _count_if_written(
+    settings: Settings, nginx: Instance, rule_set: RuleSet, now: float
+) -> int | None:
+    """How many rules the files hold, if they are what applying would write, give or take expiry."""
+    on_disk = [content_of(path) for path in nginx.paths]
+    if None in on_disk:
+        return None
+    directory = CrawlerDirectory(custom=settings.crawlers.custom)
+    written = max(path.stat().st_mtime for path in nginx.paths)
+    for moment in (now, max(written, now - GRACE_SECONDS)):
+        wanted = rule_set if settings.mode == "enforce" else RuleSet()
+        sound, _ = screen(wanted, settings, directory, moment)
+        texts = render(sound, settings, directory, shedding=bool(nginx.site.own_limits))
+        if on_disk == [text.encode() for text in texts]:
+            return len(sound.rules)
+    return None

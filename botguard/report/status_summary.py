@@ -1,0 +1,122 @@
+"""The top of `botguard status`: one labelled line for each thing that the guard watches."""
+
+from collections.abc import Iterator
+
+from rich.table import Table
+from rich.text import Text
+
+from botguard.model.status import BucketStatus, ChannelStatus, CreditStatus, Status
+from botguard.model.text import HOUR, duration, plural, printable, size
+from botguard.report.status_health import daemon_fault, moment
+
+_PRESSURE_STYLES = {"calm": "green", "draining": "bold yellow", "critical": "bold red"}
+_BEHIND_SECONDS = 5
+
+
+def headline(status: Status, now: float) -> Iterator[Text]:
+    kind = f" ({status['instance_type']})" if status["instance_type"] else ""
+    yield Text.assemble(
+        (printable(status["name"] + kind), "bold"),
+        ": ",
+        (status["pressure"], _PRESSURE_STYLES[status["pressure"]]),
+        ", enforcing" if status["mode"] == "enforce" else ", observing only",
+    )
+    for problem in filter(None, (daemon_fault(status, now), *status["problems"])):
+        yield Text(f"! {printable(problem)}", "red")
+
+
+def summary(status: Status, now: float) -> Table:
+    rows = {
+        "Credits": _credits(status["credits"], now) if status["credits"] else "",
+        "CPU": _cpu(status),
+        "Busiest": _processes(status),
+        "Network": _network(status),
+        "Logs": _logs(status),
+        "Alerts": _alerts(status, now),
+    }
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, text in rows.items():
+        if text:
+            table.add_row(label, Text("\n".join(map(printable, text.split("\n")))))
+    return table
+
+
+def _credits(credits: CreditStatus, now: float) -> str:
+    held = f"{credits['balance']:,.0f}"
+    facts = [held + (f" of {credits['max_balance']:,.0f}" if credits["max_balance"] else "")]
+    if credits["surplus"] >= 0.5:
+        facts.append(f"{credits['surplus']:,.0f} owed")
+    if (change := credits["change_per_hour"]) is not None:
+        trend = f"{'rising' if change > 0 else 'falling'} {abs(change):.1f}/h"
+        facts.append(trend if abs(change) >= 0.05 else "steady")
+    if credits["hours_to_empty"] and credits["balance"] >= 1:
+        facts.append(f"empty in about {duration(credits['hours_to_empty'] * HOUR)}")
+    lines = [", ".join(facts) + (f" ({credits['mode']} mode)" if credits["mode"] else "")]
+    if credits["dollars_so_far"] or credits["dollars_per_day"]:
+        so_far, daily = credits["dollars_so_far"] or 0, credits["dollars_per_day"] or 0
+        lines.append(f"surplus costs ${so_far:,.2f} so far, and ${daily:,.2f} a day at this rate")
+    if not credits["measured_at"]:
+        lines.append("estimated from local CPU time alone")
+    elif credits["estimated"]:
+        age = duration(now - moment(credits["measured_at"]))
+        lines.append(f"estimated from local CPU time since CloudWatch's figure {age} ago")
+    return "\n".join(lines)
+
+
+def _cpu(status: Status) -> str:
+    used = "" if status["cpu_percent"] is None else f"{status['cpu_percent']:.0f}% of the host; "
+    how = "learned" if status["page_cost_learned"] else "assumed"
+    return f"{used}a page costs {status['cpu_seconds_per_page']:.2g} CPU seconds ({how})"
+
+
+def _processes(status: Status) -> str:
+    loads = [f"{process['name']} {process['cores']:.0%}" for process in status["processes"][:3]]
+    return f"{', '.join(loads)} (of one core)" if loads else ""
+
+
+def _network(status: Status) -> str:
+    if not (network := status["network"]):
+        return ""
+    buckets = {"in": network["inbound"], "out": network["outbound"]}
+    rates = ", ".join(f"{way} {bucket['mbps']:,.1f} Mbps" for way, bucket in buckets.items())
+    if baseline := network["outbound"]["baseline_mbps"]:
+        rates += f"; baseline {baseline:,g} Mbps"
+    left = [f"{way} {text}" for way, bucket in buckets.items() if (text := _allowance(bucket))]
+    return rates + (f"\nburst allowance (an estimate): {', '.join(left)}" if left else "")
+
+
+def _allowance(bucket: BucketStatus) -> str:
+    if bucket["shaped"]:
+        return "spent, held at baseline"
+    return "" if bucket["percent_left"] is None else f"{bucket['percent_left']:.0f}% left"
+
+
+def _logs(status: Status) -> str:
+    facts = [plural(len(status["logs"]), "file"), plural(status["lines"], "line")]
+    if status["unparsed"]:
+        facts.append(f"{status['unparsed']:,} unparsed")
+    if status["seconds_behind"] > _BEHIND_SECONDS:
+        backlog = size(sum(log["bytes_behind"] for log in status["logs"]))
+        facts.append(f"{duration(status['seconds_behind'])} behind ({backlog})")
+    elif status["running"] and status["logs"]:
+        facts.append("up to date")
+    return ", ".join(facts)
+
+
+def _alerts(status: Status, now: float) -> str:
+    parts = [_channel(channel, now) for channel in status["channels"]] or ["the journal only"]
+    if status["silenced_until"] and (left := moment(status["silenced_until"]) - now) > 0:
+        parts.append(f"silenced for {duration(left)}")
+    return ("; " if all(channel["healthy"] for channel in status["channels"]) else "\n").join(parts)
+
+
+def _channel(channel: ChannelStatus, now: float) -> str:
+    name = channel["name"].title()
+    waiting = f", {channel['waiting']:,} waiting" if channel["waiting"] else ""
+    if not channel["healthy"]:
+        return f"{name} FAILING{waiting}: {printable(channel['error'] or 'no answer', 100)}"
+    if channel["last_delivered"]:
+        return f"{name} ok {duration(now - moment(channel['last_delivered']))} ago{waiting}"
+    return f"{name} not used yet{waiting}"
