@@ -58,7 +58,7 @@ def status(config_path: Path | None, as_json: bool, watch: bool, check: bool) ->
 
 
 def _show(current: Status) -> None:
-    # Imported late, here and below: scripts poll --json, and rich would double its cost.
+    # Imported late, here and below: scripts poll --json, which has no use for rich.
     from botguard.report.console import console
     from botguard.report.status_view import status_view
 

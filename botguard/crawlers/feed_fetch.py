@@ -1,6 +1,6 @@
 """Downloads and checks lists of address ranges.
 
-It runs as a child of the daemon, since AWS's list alone takes tens of megabytes to parse.
+It runs as a child of the daemon, which would never get back the memory that AWS's list takes.
 Arguments are URLs, and each gets one line of JSON: `{"url", "networks"}` or `{"url", "error"}`.
 """
 
@@ -20,7 +20,7 @@ from botguard.model.rules import MAX_NETWORKS
 from botguard.model.text import printable
 
 MAX_BYTES = 8_000_000
-# Several times the largest real list: CloudFront's is about an IPv4 /10 and an IPv6 /28.
+# An IPv4 /8 and an IPv6 /24. All of Cloudflare is under a tenth of each.
 MAX_IPV4_ADDRESSES = 2 ** (32 - 8)
 MAX_IPV6_ADDRESSES = 2 ** (128 - 24)
 

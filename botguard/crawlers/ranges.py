@@ -4,13 +4,13 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from ipaddress import ip_network
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from botguard.model.bots import Bot
+from botguard.model.bots import Directory
 from botguard.model.events import Event, PublishedRanges, Trouble
 from botguard.model.rules import MAX_NETWORKS
 from botguard.model.text import DAY, plural
@@ -29,18 +29,13 @@ TRUSTED = 30 * DAY
 SECONDS_EACH = 20
 
 
-class HasMajorCrawlers(Protocol):
-    @property
-    def major(self) -> Iterable[Bot]: ...
-
-
 class _Copy(NamedTuple):
     fetched: float
     networks: tuple[str, ...]
 
 
 class RangeFeeds:
-    def __init__(self, settings: Settings, directory: HasMajorCrawlers) -> None:
+    def __init__(self, settings: Settings, directory: Directory) -> None:
         self._verify = settings.verify
         self._path = settings.state_dir / FILE_NAME
         self._crawlers = {bot.name: bot.range_feeds for bot in directory.major if bot.range_feeds}

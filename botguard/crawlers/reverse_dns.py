@@ -13,7 +13,7 @@ from botguard.settings.schema import Settings
 from botguard.settings.services import address_and_port
 
 SECONDS_EACH = 5
-LINGER_SECONDS = 120  # starting the child costs as much as a hundred look-ups
+LINGER_SECONDS = 60  # starting the child costs as much as a hundred look-ups
 _START_SECONDS = 15
 
 

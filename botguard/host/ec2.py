@@ -53,7 +53,7 @@ def _ask(aws: Aws, identity: Identity, operation: str, **parameters: object) -> 
         raise AwsError(
             "unreachable",
             f"The process that asks EC2 failed ({type(error).__name__}).",
-            "Check that the host has 70 MB of memory to spare.",
+            "Check that the host has 80 MB of memory to spare.",
         ) from None
     if "error" in reply:
         raise AwsError(**reply["error"])

@@ -7,7 +7,7 @@ TIMEOUT_SECONDS = 10
 
 def ping(url: str) -> None:
     """Blocks. Raises BotguardError, which never holds the URL: that is the secret."""
-    # Imported late: 5 MiB that a daemon without a heartbeat may not need.
+    # Imported late: a daemon without a heartbeat need not hold these.
     from http.client import HTTPException
     from urllib.error import HTTPError, URLError
     from urllib.request import Request, urlopen

@@ -81,7 +81,7 @@ def _discover(aws: Aws) -> Identity:
             "AWS_EC2_METADATA_DISABLED is set, so the instance cannot be identified.",
             f"Unset it, or set {by_hand}.",
         )
-    from http.client import HTTPException  # with ssl, 4 MiB that other hosts need not pay
+    from http.client import HTTPException  # it brings ssl, which other hosts can do without
 
     try:
         return _read_metadata(aws.metadata_url)

@@ -14,7 +14,7 @@ _NAME_WIDTH = 28  # the longest IPv6 /64
 # Each column of figures: the terminal width that it needs, and its text.
 _FIGURES: dict[str, tuple[int, Callable[[SourceStatus], str]]] = {
     "Category": (100, lambda source: source["category"] or ""),
-    "Addrs": (66, lambda source: f"{source['addresses']:,}"),
+    "Addrs": (66, lambda source: f"{source['addresses']:,}" if source["addresses"] else "-"),
     "Pages/h": (0, lambda source: f"{source['pages_per_hour']:,.0f}"),
     "Refused": (58, lambda source: f"{source['refused_per_hour']:,.0f}"),
     "CPU": (0, lambda source: "-" if source["cpu_share"] is None else f"{source['cpu_share']:.0%}"),
@@ -50,7 +50,7 @@ def rules_table(status: Status, most: int, now: float, whole_reasons: bool) -> T
     table.add_column("Why", ratio=1, no_wrap=not whole_reasons)
     rows = (
         (
-            _name(rule["kind"], rule["source"]),
+            rule["handle"] + (f" {rule['source']}" if rule["kind"] == "agent" else ""),
             _action(rule),
             _time_left(rule, now),
             rule["reason"],
@@ -87,8 +87,8 @@ def _filled(table: Table, rows: Iterable[Sequence[str]], style: str = "") -> Tab
 
 def _name(kind: str, source: str) -> str:
     """A stranger's user agent is marked, or it could pass for a crawler or an address."""
-    prefixes = {"impostor": "fake ", "agent": "agent ", "swarm": "swarm "}
-    return prefixes.get(kind, "") + (source or kind)
+    prefixes = {"impostor": "impostor:", "agent": "agent: "}
+    return prefixes.get(kind, "") + source
 
 
 def _action(rule: RuleStatus) -> str:

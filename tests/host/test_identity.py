@@ -58,11 +58,12 @@ def test_a_strange_document_is_an_error_with_a_fix(on_ec2, metadata, document):
         identify(Aws(metadata_url=metadata.url))
 
 
-def test_the_region_may_come_from_the_environment(monkeypatch):
+def test_the_region_may_come_from_the_environment(metadata, monkeypatch):
+    aws = Aws(instance_id=INSTANCE_ID, metadata_url=metadata.url)
     with pytest.raises(AwsError, match=r"Set aws\.region"):
-        identify(Aws(instance_id=INSTANCE_ID))
+        identify(aws)
     monkeypatch.setenv("AWS_REGION", "eu-west-2")
-    assert identify(Aws(instance_id=INSTANCE_ID)).region == "eu-west-2"
+    assert identify(aws).region == "eu-west-2"
 
 
 def test_pasted_names_are_tidied():

@@ -195,14 +195,14 @@ def test_off_ec2_there_is_one_line_for_the_journal(metadata, now):
     assert not metadata.requests
 
 
-def test_boto3_is_not_imported_without_aws():
+def test_boto3_is_not_imported_without_aws(aws):
     program = (
         "import sys; from botguard.host import watch, sampler, heartbeat;"
         "from botguard.settings.schema import Settings;"
-        "assert watch.AwsWatch(Settings()).poll(0);"
+        "assert watch.AwsWatch(Settings(aws={'metadata_url': sys.argv[1]})).poll(0);"
         "sys.exit('botocore' in sys.modules)"
     )
-    subprocess.run([sys.executable, "-c", program], check=True)
+    subprocess.run([sys.executable, "-c", program, aws.url], check=True)
 
 
 @pytest.fixture

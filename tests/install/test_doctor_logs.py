@@ -36,7 +36,14 @@ def test_a_line_that_does_not_parse_is_shown_as_text(tmp_path, log):
     assert "logs.format" in result.stdout
 
 
-@pytest.mark.parametrize("sections", [{"mode": "on"}, {"logs": {"format": "$nothing"}}])
+@pytest.mark.parametrize(
+    "sections",
+    [
+        {"mode": "on"},
+        {"logs": {"format": "$nothing"}},
+        {"crawlers": {"treat": {"ClaudBot": "block"}}},
+    ],
+)
 def test_bad_settings_exit_78(tmp_path, sections):
     assert run_doctor(tmp_path, **sections).exit_code == 78
 

@@ -52,6 +52,7 @@ def test_strangers_cannot_add_series(export):
     sources = [source(name, "agent", name) for name in names]
     flooded = draining(NOW, sources=sources, rules=[rule(NOW, name) for name in names])
     assert export(flooded).keys() == export(draining(NOW)).keys()
+    assert len(export(flooded)) < 100
 
 
 def test_node_exporter_can_read_it_whatever_the_umask(export, tmp_path):

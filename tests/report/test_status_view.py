@@ -79,7 +79,8 @@ def test_a_strangers_text_stays_text_and_moves_no_figure():
     agent = "[red]:smile:\x1b[2J\n\u202e" + "漢" * 300
     status = draining(NOW, sources=[source(agent, "agent")], rules=[rule(NOW, agent, "agent")])
     text = shown(status)
-    assert "agent [red]:smile:" in text
+    assert "agent: [red]:smile:" in text
+    assert "agent:1a2b3c4d [red]" in text
     assert not {"\x1b", "\u202e"} & set(text)
     assert "312 2,160 1,800 40% 90.0 MB 25% 0.19" in words(status)
     assert "3/min 5 h" in words(status)

@@ -27,6 +27,7 @@ def _settings(url):
         "instance_id": INSTANCE_ID,
         "instance_type": "t4g.micro",
         "endpoint_url": url,
+        "metadata_url": url,  # never asked; but if a guard breaks, the call stays on loopback
     }
 
 

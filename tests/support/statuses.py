@@ -52,6 +52,7 @@ def rule(now, name, kind="crawler", **changes):
     return {
         "kind": kind,
         "source": name,
+        "handle": "agent:1a2b3c4d" if kind == "agent" else name,
         "action": "throttle",
         "per_minute": 3,
         "shared": False,

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
+from botguard.crawlers.directory import CrawlerDirectory
+from botguard.engine.rules.treatments import Treatments
 from botguard.install.doctor.aws import check_aws, check_network
 from botguard.install.doctor.channels import check_channels, check_heartbeat
 from botguard.install.doctor.finding import Finding
@@ -19,7 +21,11 @@ from botguard.settings.schema import Settings
 def examine(
     settings: Settings, config_path: Path | None, send_test: bool, now: float
 ) -> Iterator[tuple[str, Finding]]:
-    """Each finding with the name of its check, as soon as it is known."""
+    """Each finding with the name of its check, as soon as it is known.
+
+    ConfigError for settings that the daemon would refuse.
+    """
+    Treatments(settings.crawlers, CrawlerDirectory(custom=settings.crawlers.custom))
     status, ranges = saved_status(settings), published_ranges(settings, now)
     nginx = find_nginx(settings)
     found = None if isinstance(nginx, BotguardError) else nginx
