@@ -23,6 +23,7 @@ _MOST_NAMES = 3  # whoever holds an address chooses its names, and how many
 # Where a missing record proves nothing, because the real crawler lacks it too.
 _NO_FORWARD_RECORDS = {".baidu.com", ".baidu.jp"}
 _NO_IPV6_NAMES = {".crawl.commoncrawl.org"}
+_FORMER_NAMES = {".crawl.amazonbot.amazon"}  # the operator has moved on to a list of addresses
 
 
 def make_resolver(servers: Sequence[tuple[str, int]]) -> dns.resolver.Resolver:
@@ -61,7 +62,7 @@ def judge(
                 return "unknown"
     except (dns.exception.DNSException, OSError, ValueError):
         return "unknown"
-    return "spoofed"
+    return "unknown" if _FORMER_NAMES.intersection(suffixes) else "spoofed"
 
 
 def _plain(address: str) -> IPv4Address | IPv6Address:

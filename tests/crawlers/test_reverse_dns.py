@@ -68,6 +68,7 @@ def test_records_that_the_real_crawler_lacks_prove_nothing(server):
     server.add_reverse(ADDRESS, "baiduspider-7.crawl.baidu.com")
     assert verdict(server, suffixes=[".baidu.com"]) == "unknown"
     assert verdict(server, "2001:db8::7", [".crawl.commoncrawl.org"]) == "unknown"
+    assert verdict(server, suffixes=[".crawl.amazonbot.amazon"]) == "unknown"
     assert verdict(server, "unix:") == "unknown"
 
 
