@@ -1,10 +1,12 @@
 """Options that several commands share."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
+from botguard.model.errors import BotguardError
 from botguard.model.text import parse_duration
 
 config_option = click.option(
@@ -31,3 +33,22 @@ class Duration(click.ParamType[float]):
 
 def print_json(document: object) -> None:
     click.echo(json.dumps(document, indent=2))
+
+
+def warn(message: str) -> None:
+    click.echo(f"botguard: {message}", err=True)
+
+
+def check_output(option: str, path: Path, logs: Sequence[Path]) -> None:
+    """Before the long read. `--html /var/log/nginx/*` must not overwrite the first log."""
+    if not path.parent.is_dir():
+        raise BotguardError(f"cannot write {path}: there is no folder {path.parent}")
+    if not path.is_file() or not path.stat().st_size:
+        return
+    if any(log.is_file() and log.samefile(path) for log in logs):
+        raise click.UsageError(f"{option} would overwrite {path}, which is one of the logs.")
+    with path.open("rb") as file:
+        start = file.read(16).lower()
+    is_ours = start.startswith((b"<!doctype html", b"throttle\t", b"block\t", b"challenge\t"))
+    if not is_ours and path.suffix.lower() not in (".html", ".htm", ".tsv", ".txt"):
+        raise click.UsageError(f"{option} would overwrite {path}, which botguard did not write.")

@@ -3,24 +3,24 @@
 from collections.abc import Mapping
 
 from botguard.engine import status
-from botguard.engine.attribution import Attribution
-from botguard.engine.commands import Commands
-from botguard.engine.cpu_history import SLOT
-from botguard.engine.cpu_watch import CpuWatch
-from botguard.engine.drops import Drops
-from botguard.engine.enforcement import Enforcement
-from botguard.engine.health import Health
-from botguard.engine.incidents import Incidents
-from botguard.engine.limits import FixedLimits
+from botguard.engine.cpu.history import SLOT
+from botguard.engine.cpu.page_cost import PageCost
+from botguard.engine.cpu.watch import CpuWatch
 from botguard.engine.meter import Meter
-from botguard.engine.network_watch import NetworkWatch
-from botguard.engine.notices import Notices
-from botguard.engine.page_cost import PageCost
-from botguard.engine.protections import Protections
+from botguard.engine.network.drops import Drops
+from botguard.engine.network.watch import NetworkWatch
 from botguard.engine.records import Records
-from botguard.engine.rulebook import Rulebook
-from botguard.engine.traffic import Traffic
-from botguard.engine.upkeep import Upkeep
+from botguard.engine.rules.book import Rulebook
+from botguard.engine.rules.commands import Commands
+from botguard.engine.rules.enforcement import Enforcement
+from botguard.engine.rules.limits import FixedLimits
+from botguard.engine.rules.protections import Protections
+from botguard.engine.rules.upkeep import Upkeep
+from botguard.engine.telling.attribution import Attribution
+from botguard.engine.telling.health import Health
+from botguard.engine.telling.incidents import Incidents
+from botguard.engine.telling.notices import Notices
+from botguard.engine.traffic.counting import Traffic
 from botguard.model import events
 from botguard.model.bots import Directory
 from botguard.model.effects import Effect
@@ -30,7 +30,7 @@ from botguard.model.text import HOUR, MINUTE, iso, printable
 from botguard.settings.schema import Settings
 
 _WORST_FIRST: tuple[Pressure, ...] = ("critical", "draining", "calm")
-_BACKLOG = 2 * events.SAMPLE_SECONDS
+_BACKLOG = 90  # seconds: an older line was not written since the last sample
 
 
 class Engine:
@@ -95,7 +95,7 @@ class Engine:
                 self._sample(event)
             case events.Command():
                 effects.append(self._commands.carry_out(event, self.now))
-                self.enforcement.urgent = True
+                self.enforcement.hurry()
             case events.Trouble():
                 self._health.trouble(event, self.now)
             case events.Cleared():
@@ -116,7 +116,8 @@ class Engine:
         traffic = self.traffic
         match event:
             case events.CloudWatchPoints():
-                self._network.measure(event.network, self.now)
+                if event.network:
+                    self._network.measure(event.network, self.now)
                 self._cpu.measure(event.credits, self.now)
             case events.Instance():
                 self._cpu.balance.identify(event)
@@ -130,6 +131,7 @@ class Engine:
             case events.PublishedRanges():
                 traffic.claims.publish(event.crawlers)
                 traffic.addresses.add_cdns(event.cdns)
+                self.enforcement.hurry()
             case events.OwnAddresses():
                 traffic.addresses.add_own(event.addresses)
 
@@ -151,7 +153,7 @@ class Engine:
         self.now += seconds
         self.book.shift(seconds)
         self._meter.restart()
-        self.enforcement.urgent = True
+        self.enforcement.hurry()
         self._health.clock_stepped(seconds, self.now)
 
     def _review(self, now: float, hourly: bool) -> None:
@@ -183,7 +185,8 @@ class Engine:
         self._backlog = False
         if interval is not None:
             self._network.observe(interval, self.now)
-            self._drops.observe(interval, self.now)
+            if interval.exceeded:
+                self._drops.observe(interval, self.now)
 
     def _cost_of(self, source: Source) -> float:
         account = self.traffic.ledger.accounts.get(source)

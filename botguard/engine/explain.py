@@ -3,14 +3,14 @@
 from shlex import quote
 from typing import TypedDict
 
-from botguard.engine.account import Account
-from botguard.engine.commands import find_source
-from botguard.engine.conduct import conduct
 from botguard.engine.engine import Engine
-from botguard.engine.matching import Matcher
-from botguard.engine.naming import done, handle, name_of, terms
+from botguard.engine.rules.commands import find_source
+from botguard.engine.rules.matching import Matcher
 from botguard.engine.status import rule_status
-from botguard.engine.targets import ASSET, EXEMPT, PAGE
+from botguard.engine.telling.naming import done, handle, name_of, terms
+from botguard.engine.traffic.account import Account
+from botguard.engine.traffic.conduct import conduct
+from botguard.engine.traffic.targets import ASSET, EXEMPT, PAGE
 from botguard.model.addresses import NetworkSet, client_of
 from botguard.model.bots import Bot, Directory
 from botguard.model.requests import Request
@@ -47,7 +47,7 @@ class Explainer:
     def target(self, target: str) -> Explanation:
         source = find_source(target, self._engine.book, self._directory)
         account = self._traffic.ledger.accounts.get(source)
-        facts = {}
+        facts: dict[str, str] = {}
         if source.kind in ("crawler", "impostor"):
             facts |= self._crawler(self._directory.find(source.key))
         elif source.kind == "client" and account and account.bot:
@@ -56,7 +56,8 @@ class Explainer:
         return self._finish(name_of(source), source, facts, rule)
 
     def request(self, request: Request) -> Explanation:
-        matcher = Matcher(self._engine.enforcement.rule_set(), self._settings, self._directory)
+        rules, targets = self._engine.enforcement.rule_set(), self._traffic.targets
+        matcher = Matcher(rules, self._settings.clients, targets, self._directory)
         address, bot = matcher.client_address(request), self._directory.classify(request.agent)
         via = f", forwarded by {request.address}" if address != request.address else ""
         kind = _KINDS[self._traffic.targets.kind(request.target)]

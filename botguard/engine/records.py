@@ -8,7 +8,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from botguard.engine.ledger import Ledger
+from botguard.engine.traffic.ledger import Ledger
 from botguard.model.bots import Directory
 
 _ACCOUNT = "account:"

@@ -1,13 +1,13 @@
 """The engine's state, as `botguard status` shows it."""
 
-from botguard.engine import cpu_alerts
-from botguard.engine.attribution import Attribution, Cost
-from botguard.engine.bucket import Bucket
-from botguard.engine.cpu_watch import CpuWatch
-from botguard.engine.incidents import Incident
-from botguard.engine.ledger import EVERYONE_ELSE
-from botguard.engine.naming import handle
-from botguard.engine.network_watch import BYTES_PER_MBIT
+from botguard.engine.cpu import wording
+from botguard.engine.cpu.watch import CpuWatch
+from botguard.engine.network.bucket import Bucket
+from botguard.engine.network.watch import BYTES_PER_MBIT
+from botguard.engine.telling.attribution import Attribution, Cost
+from botguard.engine.telling.incidents import Incident
+from botguard.engine.telling.naming import handle
+from botguard.engine.traffic.ledger import EVERYONE_ELSE
 from botguard.model.rules import Rule
 from botguard.model.status import (
     BucketStatus,
@@ -55,7 +55,7 @@ def credit_status(cpu: CpuWatch, now: float) -> CreditStatus | None:
         else round(balance.earned - outlook.used, 2),
         "hours_to_empty": _rounded(outlook.hours_to_empty, 1),
         "dollars_so_far": _rounded(balance.dollars_so_far, 4) if billed else None,
-        "dollars_per_day": _rounded(cpu_alerts.dollars_per_day(balance, outlook), 4)
+        "dollars_per_day": _rounded(wording.dollars_per_day(balance, outlook), 4)
         if billed
         else None,
         "history": [(iso(time), level) for time, level in balance.history()],

@@ -1,0 +1,64 @@
+"""botguard demo"""
+
+from contextlib import nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from botguard.analysis.run import analyze
+from botguard.cli.options import warn
+from botguard.crawlers.directory import CrawlerDirectory
+from botguard.logs.files import find_logs
+from botguard.nginx.render import render
+from botguard.replay.incident import HOST, write_incident
+from botguard.replay.logs import replay_logs
+from botguard.report.console import console
+from botguard.report.history_text import print_history
+from botguard.report.replay_view import print_replay
+from botguard.settings.schema import Settings
+
+_INTRODUCTION = (
+    "In January 2024 ClaudeBot crawled a blog on a t4g.micro for nine days, at no more than 0.6 "
+    "requests a second, until its CPU credits ran out. The traffic here is synthetic: only the "
+    "crawler's daily counts are real. The analysis and the decisions are botguard's own."
+)
+
+
+@click.command()
+@click.option(
+    "--keep",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Leave the logs in this new folder, to try other commands on.",
+)
+def demo(keep: Path | None) -> None:
+    """Watch botguard handle a nine-day crawl, on synthetic logs.
+
+    It needs no nginx, AWS or network, and changes nothing on this host.
+
+    \b
+    Example:
+      botguard demo --keep demo-logs
+    """
+    if keep:
+        if keep.exists() and any(keep.iterdir()):
+            raise click.UsageError(f"--keep needs a new or empty folder, and {keep} is not.")
+        keep.mkdir(parents=True, exist_ok=True)
+    settings, directory, out = Settings(name="blog"), CrawlerDirectory(), console()
+    out.print(_INTRODUCTION)
+
+    def heading(title: str) -> None:
+        out.print()
+        out.rule(title, align="left")
+
+    with nullcontext(keep) if keep else TemporaryDirectory() as folder:
+        write_incident(Path(folder))
+        files = find_logs([str(folder)])
+        heading("1. Who was it? botguard analyze")
+        print_history(out, analyze(files, directory, settings, warn=warn), None, 5)
+        heading("2. What would the guard have done? botguard replay")
+        result = replay_logs(files, settings, directory, HOST, warn)
+    print_replay(out, result)
+    heading("3. The rules that it would have given nginx")
+    out.print(render(result.fullest, settings, directory).rules, soft_wrap=True)
+    out.print("Now try your own logs: botguard analyze /var/log/nginx")

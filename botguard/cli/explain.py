@@ -1,0 +1,77 @@
+"""botguard explain"""
+
+import sys
+import time
+from pathlib import Path
+
+import click
+from rich.table import Table
+from rich.text import Text
+
+from botguard.cli.options import config_option, json_option, print_json, warn
+from botguard.crawlers.directory import CrawlerDirectory
+from botguard.crawlers.ranges import RangeFeeds
+from botguard.engine.engine import Engine
+from botguard.engine.explain import Explainer
+from botguard.logs.parser import MAX_LINE_BYTES, LogParser
+from botguard.model.errors import BotguardError
+from botguard.model.events import Tick
+from botguard.report.console import console
+from botguard.settings.load import load_settings
+from botguard.store.database import FILE_NAME
+from botguard.store.reader import read_records
+
+
+@click.command()
+@click.argument("subject")
+@json_option
+@config_option
+def explain(subject: str, as_json: bool, config_path: Path | None) -> None:
+    """Say how something is classified, which rule meets it, why, and until when.
+
+    SUBJECT is an address, a network, a crawler, a whole log line, or - to read a line.
+
+    \b
+    Examples:
+      botguard explain ClaudeBot
+      botguard explain 203.0.113.7
+      tail -n 1 /var/log/nginx/access.log | botguard explain -
+    """
+    settings = load_settings(config_path)
+    directory = CrawlerDirectory(settings.crawlers.custom)
+    try:
+        (settings.state_dir / FILE_NAME).stat()
+    except FileNotFoundError:
+        warn(f"no state in {settings.state_dir}, so this goes by the configuration alone")
+        records = {}
+    except PermissionError:
+        raise BotguardError(f"cannot read {settings.state_dir}. Try again with sudo.") from None
+    else:
+        records = read_records(settings.state_dir)
+    now = time.time()
+    engine = Engine(settings, directory, "", records)
+    engine.handle(Tick(now))  # a copy: nothing that it decides is kept
+    engine.handle(RangeFeeds(settings, directory).cached())
+    explainer = Explainer(engine, settings, directory, now)
+
+    line = subject.encode("utf-8", "surrogateescape")
+    if subject == "-":
+        line = sys.stdin.buffer.readline(MAX_LINE_BYTES + 1)
+    if request := LogParser(settings.logs.format).parse_line(line.strip() + b"\n"):
+        explanation = explainer.request(request)
+    elif subject == "-" or '"' in subject:
+        raise BotguardError("that line does not parse. Set format under [logs] to its log_format.")
+    else:
+        explanation = explainer.target(subject)
+
+    if as_json:
+        print_json(explanation)
+        return
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="dim", no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, fact in explanation["facts"].items():
+        table.add_row(label, Text(fact))
+    out = console()
+    out.print(explanation["subject"], style="bold")
+    out.print(table)

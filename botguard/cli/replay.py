@@ -1,0 +1,91 @@
+"""botguard replay"""
+
+import gc
+from contextlib import nullcontext
+from pathlib import Path
+
+import click
+
+from botguard.cli.options import check_output, config_option, json_option, print_json, warn
+from botguard.crawlers.directory import CrawlerDirectory
+from botguard.host.instance import describe_type
+from botguard.logs.files import find_logs
+from botguard.model.errors import BotguardError
+from botguard.replay.host import HostModel
+from botguard.replay.logs import replay_logs
+from botguard.report.console import console
+from botguard.report.replay_view import as_document, print_replay, replay_page
+from botguard.settings.load import load_settings
+
+_OUTPUT = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@click.option("--instance-type", metavar="T", help="Model this host, such as t4g.micro.")
+@click.option(
+    "--cpu-per-page",
+    type=click.FloatRange(0, 60),
+    default=0.2,
+    metavar="SECONDS",
+    help="What a page costs; `botguard status` shows yours. [default: 0.2]",
+)
+@click.option(
+    "--background-cpu",
+    type=click.FloatRange(0, 100),
+    default=0,
+    metavar="PERCENT",
+    help="All other load, as a share of the whole instance. [default: 0]",
+)
+@click.option("--refused", type=_OUTPUT, help="Write each refused line here, after its action.")
+@click.option(
+    "--format", "formats", multiple=True, metavar="F", help="An nginx log_format, if not detected."
+)
+@click.option("--html", type=_OUTPUT, help="Also write a web page.")
+@json_option
+@config_option
+def replay(
+    paths: tuple[str, ...],
+    instance_type: str | None,
+    cpu_per_page: float,
+    background_cpu: float,
+    refused: Path | None,
+    formats: tuple[str, ...],
+    html: Path | None,
+    as_json: bool,
+    config_path: Path | None,
+) -> None:
+    """Show what the guard would have done with old logs.
+
+    It runs them through the daemon's own engine, so use it to try settings before enforcing them.
+    A PATH is a log, a folder, a glob, or - for standard input.
+
+    \b
+    Example:
+      botguard replay /var/log/nginx --instance-type t4g.micro --background-cpu 5
+    """
+    settings = load_settings(config_path)
+    model = None
+    if name := instance_type or settings.aws.instance_type:
+        try:
+            model = HostModel(describe_type(name, settings), cpu_per_page, background_cpu)
+        except BotguardError as error:
+            raise click.BadParameter(str(error), param_hint="--instance-type") from None
+    files = find_logs(paths)
+    if html:
+        check_output("--html", html, files)
+    if refused:
+        check_output("--refused", refused, files)
+    directory = CrawlerDirectory(settings.crawlers.custom)
+    gc.set_threshold(
+        100_000
+    )  # looking for cycles among each block's lines costs a tenth of the run
+    with refused.open("wb") if refused else nullcontext() as sink:
+        result = replay_logs(files, settings, directory, model, warn, sink, formats)
+    if html:
+        html.write_text(replay_page(result), "utf-8")
+        click.echo(f"Wrote {html}", err=True)
+    if as_json:
+        print_json(as_document(result))
+    else:
+        print_replay(console(), result)

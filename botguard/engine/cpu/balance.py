@@ -1,0 +1,160 @@
+"""The CPU credit balance: CloudWatch's late figure, carried forward by local CPU time."""
+
+from collections import deque
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any
+
+from botguard.engine.cpu.history import SLOT, CpuHistory
+from botguard.model.events import CreditPoint, Instance
+from botguard.model.instances import CreditMode, InstanceType
+from botguard.model.text import DAY, HOUR, MINUTE
+
+EMPTY = 1.0  # a drained balance hovers just above zero
+_CHART_STEP = 30 * MINUTE
+
+
+class Balance:
+    def __init__(self, history: CpuHistory) -> None:
+        self._history = history
+        self.type: InstanceType | None = None
+        self.mode: CreditMode | None = None
+        self.net: float | None = None  # the balance less surplus credits owed
+        self.measured: CreditPoint | None = None
+        self.carried = False  # `net` has moved on from `measured`
+        self.born: float | None = None  # when the instance was new, if that was seen
+        self.chart: dict[int, float] = {}
+        self._charged = 0.0  # surplus credits billed since the balance ran out
+        self._charged_until = 0.0
+        self._overflow = 0.0  # the same, estimated since the last point
+        self._local: deque[tuple[float, float, float]] = deque(maxlen=120)
+
+    @property
+    def earned(self) -> float:
+        """Credits an hour; 0 on a host without credits."""
+        return (self.type and self.type.earned_per_hour) or 0
+
+    @property
+    def cap(self) -> float:
+        return self.earned * 24
+
+    @property
+    def unlimited(self) -> bool:
+        """An unknown mode counts as standard, where an empty balance is an outage."""
+        owes = self.measured is not None and self.measured.surplus > 0
+        return self.mode == "unlimited" or (self.mode is None and owes)
+
+    @property
+    def starved(self) -> bool:
+        return self.net is not None and self.net < EMPTY and not self.unlimited
+
+    def identify(self, instance: Instance) -> None:
+        if self.type is not None and self.type.name != instance.type.name:
+            self.net = self.measured = None
+        self.type, self.mode = instance.type, instance.mode or self.mode
+        if not self.earned:
+            self.net = None
+
+    def spend(self, end: float, elapsed: float, cpu_seconds: float) -> None:
+        if self.earned:
+            self._local.append((end, elapsed, cpu_seconds))
+            self._carry(elapsed, cpu_seconds)
+            self._draw(end)
+
+    def _carry(self, elapsed: float, cpu_seconds: float) -> None:
+        # No data is not zero. Until CloudWatch answers, start from full and call it an estimate.
+        before = self.cap if self.net is None else self.net
+        after = before + self.earned * elapsed / HOUR - cpu_seconds / MINUTE
+        floor = -self.cap if self.unlimited else 0
+        if self.unlimited:
+            self._overflow += max(0, floor - after)
+        self.net = max(floor, min(after, max(self.cap, before)))  # t2's launch credits pass the cap
+        self.carried = True
+
+    def measure(self, points: Sequence[CreditPoint], now: float) -> None:
+        if not points or not self.earned:
+            return
+        last = self.measured
+        if last is None:
+            first = points[0]
+            is_new = first.time > now - DAY and first.balance <= self.earned / 4
+            self.born = first.time if is_new else None
+        previous = last if last and last.time < points[0].time else None
+        for point in points:
+            if previous is not None:
+                self._learn_rate(previous, point)
+            if point.balance >= EMPTY:
+                self._charged, self._charged_until = 0, max(self._charged_until, point.time)
+            elif self._charged_until < point.time < points[-1].time:  # the newest may still change
+                self._charged, self._charged_until = self._charged + point.charged, point.time
+            self.chart[int(point.time // _CHART_STEP)] = round(point.balance, 2)
+            previous = point
+
+        newest = self.measured = points[-1]
+        self.net, self._overflow, self.carried = newest.balance - newest.surplus, 0, False
+        since = takewhile(
+            lambda local: local[0] - local[1] / 2 > newest.time, reversed(self._local)
+        )
+        for _, elapsed, cpu_seconds in reversed(list(since)):
+            self._carry(elapsed, cpu_seconds)
+        self._draw(now)
+
+    def _learn_rate(self, earlier: CreditPoint, later: CreditPoint) -> None:
+        elapsed = later.time - earlier.time
+        if not 0 < elapsed <= HOUR:
+            return
+        elapsed = max(elapsed, SLOT)  # the newest period may not be over yet
+        gain = later.balance - later.surplus - later.charged - earlier.balance + earlier.surplus
+        if gain > 2 * self.earned * elapsed / HOUR + 1:
+            # More than it could earn: it was restarted or resized, and the old trend is void.
+            self._history.forget_before(later.time)
+            self._history.measure(later.time - SLOT, later.time, 0)
+            return
+        rate = max(0, self.earned - gain * HOUR / elapsed)
+        at_cap = later.balance >= self.cap - 0.01 and gain >= 0  # what was unspent is not shown
+        if not at_cap:
+            self._history.measure(earlier.time, later.time, rate)
+
+    def _draw(self, time: float) -> None:
+        step = int(time // _CHART_STEP)
+        if step not in self.chart:
+            self.chart = {s: b for s, b in self.chart.items() if 0 < step - s <= DAY // _CHART_STEP}
+        self.chart[step] = round(max(self.net or 0, 0), 2)
+
+    def history(self) -> list[tuple[int, float]]:
+        return [(step * _CHART_STEP, balance) for step, balance in sorted(self.chart.items())][-49:]
+
+    def dollars(self, credits: float) -> float | None:
+        price = self.type.surplus_price if self.type else None
+        return None if price is None else credits * price / 60
+
+    @property
+    def dollars_so_far(self) -> float | None:
+        return self.dollars(max(0, -(self.net or 0)) + self._charged + self._overflow)
+
+    def dump(self) -> dict[str, Any]:
+        kind = self.type
+        return {
+            "type": kind
+            and (
+                kind.name,
+                kind.vcpus,
+                kind.earned_per_hour,
+                kind.baseline_mbps,
+                kind.surplus_price,
+            ),
+            "mode": self.mode,
+            "net": self.net,
+            "measured": self.measured,
+            "born": self.born,
+            "chart": self.chart,
+            "charged": (self._charged, self._charged_until, self._overflow),
+        }
+
+    def load(self, record: dict[str, Any]) -> None:
+        self.type = record["type"] and InstanceType(*record["type"])
+        self.mode, self.net, self.born = record["mode"], record["net"], record["born"]
+        self.measured = record["measured"] and CreditPoint(*record["measured"])
+        self.chart = {int(step): balance for step, balance in record["chart"].items()}
+        self._charged, self._charged_until, self._overflow = record["charged"]
+        self.carried = True

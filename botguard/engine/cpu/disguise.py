@@ -1,0 +1,145 @@
+"""Finding floods that pass as browsers, and the narrowest source that names each."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from botguard.engine.cpu.page_cost import PageCost
+from botguard.engine.cpu.swarm import hot_patterns
+from botguard.engine.traffic.counting import Traffic
+from botguard.engine.traffic.identity import nameable
+from botguard.engine.traffic.sample import Page
+from botguard.model.patterns import UNCHALLENGED_AGENTS, swarm_regex
+from botguard.model.rules import Source
+from botguard.model.text import plural
+
+_TRACKING = re.compile(r"[?&](?:utm_\w+|\w*clid|igsh\w*|mc_\w+|ref|si|share\w*)=[^&]*")
+_MOBILE_APP = re.compile(r"okhttp|Dalvik|CFNetwork|Dart|Alamofire", re.IGNORECASE).search
+_NOT_A_BROWSER = re.compile(UNCHALLENGED_AGENTS, re.IGNORECASE).search
+_CROWD_SHARE = 0.08  # one URL with this much of the sample is an article, not a crawl
+_MANY_CLIENTS = 30
+
+
+class Flood(NamedTuple):
+    source: Source
+    per_minute: float
+    load: float
+    evidence: str
+
+
+class Suspects:
+    """The sampled pages whose clients show no sign of being people. Loads are credits an hour."""
+
+    def __init__(self, traffic: Traffic, cost: PageCost, now: float) -> None:
+        self._visitors = traffic.visitors
+        self._cost = cost
+        self._assets_logged = traffic.visitors.assets_are_logged
+        sampled, self._minutes = traffic.sample.recent(now)
+        self._pages = [page for page in sampled if self._is_faceless(page)]
+        people = [page.target for page in sampled if not self._is_faceless(page)]
+        self._people = [*traffic.sample.peoples_targets, *people][-600:]
+
+    def _is_faceless(self, page: Page) -> bool:
+        client = page.client
+        if client.loads_assets or (not page.browser and _MOBILE_APP(page.agent)):
+            return False
+        return self._assets_logged or not client.referred
+
+    def _load(self, pages: Iterable[Page]) -> float:
+        return sum(page.weight * self._cost.of(1, page.seconds) for page in pages) / self._minutes
+
+    @property
+    def pooled_load(self) -> float:
+        """The part of the pool of light clients that is not people."""
+        return self._load(self._without_crowds([p for p in self._pages if not p.client.account]))
+
+    def floods(
+        self, deficit: float, allowed: Callable[[Source], bool], known: set[str]
+    ) -> list[Flood]:
+        """`known` clients have rules of their own already."""
+        pages = [page for page in self._pages if page.client.key not in known]
+        if self._load(pages) < 0.1 * deficit:
+            return []
+        if not self._assets_logged:
+            pages = self._without_crowds(pages)
+        floods = []
+        for find in (self._networks, self._agents, self._swarms):
+            for source, part, evidence in find(pages, deficit):
+                if allowed(source):
+                    per_minute = sum(page.weight for page in part) / self._minutes
+                    clients = plural(_clients(part), "address", "addresses")
+                    told = f"{per_minute:,.0f} pages a minute from {clients} or more, {evidence}"
+                    floods.append(Flood(source, per_minute, self._load(part), told))
+                    taken = set(map(id, part))
+                    pages = [page for page in pages if id(page) not in taken]
+        return floods
+
+    def _networks(self, pages: list[Page], deficit: float) -> list[tuple[Source, list[Page], str]]:
+        found = []
+        for network, part in _grouped(pages, lambda page: page.client.network):
+            browsers = sum(page.browser for page in part) >= len(part) / 2
+            # Until visitors have been seen, or for tools, only a network that dominates is sure.
+            share = 0.05 if self._visitors.known and browsers else 0.4
+            heavy = len(part) >= max(30, share * len(pages)) and self._load(part) >= 0.05 * deficit
+            if heavy and _clients(part) >= 3:
+                found.append((Source("network", network), part, "none acting like a browser"))
+        return found
+
+    def _agents(self, pages: list[Page], deficit: float) -> list[tuple[Source, list[Page], str]]:
+        pages = _one_shot(pages)
+        strange = [
+            (agent, part)
+            for agent, part in _grouped(pages, lambda page: page.agent)
+            if len(part) >= 0.15 * len(pages)
+            and _clients(part) >= _MANY_CLIENTS
+            and nameable(agent)
+            and not self._visitors.send(agent)
+        ]
+        # If much of the flood borrows visitors' agents, the others are likely real ones too.
+        covered = [page for _, part in strange for page in part]
+        sure = self._visitors.known and len(covered) >= 0.6 * len(pages)
+        if not sure or self._load(covered) < 0.2 * deficit:
+            return []
+        evidence = "under a user agent that no visitor sends"
+        return [(Source("agent", agent), part, evidence) for agent, part in strange]
+
+    def _swarms(self, pages: list[Page], deficit: float) -> list[tuple[Source, list[Page], str]]:
+        pages = [page for page in _one_shot(pages) if not _NOT_A_BROWSER(page.agent)]
+        pages = self._without_crowds(pages)
+        if _clients(pages) < _MANY_CLIENTS or self._load(pages) < 0.3 * deficit:
+            return []
+        found = []
+        for pattern in hot_patterns([page.target for page in pages[-400:]], self._people):
+            matches = re.compile(swarm_regex(pattern)).match
+            part = [page for page in pages if matches(page.target)]
+            pages = [page for page in pages if not matches(page.target)]
+            found.append((Source("swarm", pattern), part, "each asking once or twice"))
+        return found
+
+    @staticmethod
+    def _without_crowds(pages: list[Page]) -> list[Page]:
+        """People flock to one article, while a crawler wants every page once."""
+        articles = [_TRACKING.sub("", page.target) for page in pages]
+        counts, most = Counter(articles), max(3, _CROWD_SHARE * len(pages))
+        return [p for p, article in zip(pages, articles, strict=True) if counts[article] < most]
+
+
+def _one_shot(pages: list[Page]) -> list[Page]:
+    # Someone whose browser has the assets cached goes on sending referers, page after page.
+    return [
+        page
+        for page in pages
+        if page.browser and (page.client.total <= 2 or not page.client.referred)
+    ]
+
+
+def _clients(pages: list[Page]) -> int:
+    return len({page.client.key for page in pages})
+
+
+def _grouped(pages: list[Page], key: Callable[[Page], str]) -> list[tuple[str, list[Page]]]:
+    groups = defaultdict(list)
+    for page in pages:
+        groups[key(page)].append(page)
+    return list(groups.items())

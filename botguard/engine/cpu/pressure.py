@@ -1,0 +1,140 @@
+"""Calm, draining or critical, for the CPU. Rates are in credits an hour.
+
+Draining is judged on what would be spent without the rules that pressure brought in. Otherwise
+each rule would end the pressure that justifies it, and flap. Critical is judged on what is spent.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+from botguard.engine.cpu.balance import Balance
+from botguard.engine.cpu.forecast import HOURS, curve, hours_until, ordinary_ahead
+from botguard.engine.cpu.history import SLOT, CpuHistory
+from botguard.model.status import Pressure
+from botguard.model.text import HOUR, MINUTE
+from botguard.settings.policy import Credits
+
+_NEW_INSTANCE = HOUR  # installing things on an empty balance is no incident
+_USUAL_PRICE = 0.05  # per vCPU-hour, to judge a bill where AWS has published none
+# On a host without credits, as shares of all its CPUs.
+_AFFORDABLE, _BUSY, _SATURATED = 0.7, 0.8, 0.95
+
+
+@dataclass(frozen=True, slots=True)
+class Outlook:
+    used: float | None = None
+    afford: float = 0  # for automated sources, all together
+    shortfall: float = 0  # how far demand is above what can be kept up
+    balances: list[float] = field(default_factory=list)  # by the hour, as things are
+    hours_to_empty: float | None = None
+
+
+class CpuPressure:
+    def __init__(self, settings: Credits, history: CpuHistory, balance: Balance) -> None:
+        self._settings = settings
+        self._history = history
+        self._balance = balance
+        self.level: Pressure = "calm"
+        self.outlook = Outlook()
+        # The worst shortfall lately. A cause is measured against this, so that a few
+        # crawlers are not blamed as a crowd or a runaway job tails off.
+        self.deficit = 0.0
+        self._pressed_at = 0.0
+        self._assessed_at = 0.0
+
+    def assess(self, now: float, vcpus: int, people: Callable[[], float], ruling: bool) -> None:
+        """`people` gives the load of real visitors. `ruling`: rules are holding load back."""
+        slot = int(now // SLOT)
+        if self._balance.net is not None:
+            level, linger = self._by_credits(now, slot, self._balance.net, people, ruling)
+        else:
+            level, linger = self._by_use(slot, 60 * vcpus), 10 * MINUTE
+        if level != "calm":
+            self._pressed_at = now
+        elif self.level != "calm" and now < self._pressed_at + max(linger, 30 * MINUTE * ruling):
+            level = "draining"
+        faded = self.deficit * 0.5 ** (max(0, now - self._assessed_at) / (12 * HOUR))
+        self.deficit = 0 if level == "calm" else max(faded, self.outlook.shortfall)
+        self.level, self._assessed_at = level, now
+
+    def _by_credits(
+        self, now: float, slot: int, net: float, people: Callable[[], float], ruling: bool
+    ) -> tuple[Pressure, float]:
+        history, balance = self._history, self._balance
+        earned, cap = balance.earned, balance.cap
+        half = cap * self._settings.draining_percent / 100
+        # With plenty in hand, a short history must not make a spike look like a trend.
+        unknown = earned if net >= half or not balance.measured else None
+        used = history.sustained(history.used.__getitem__, slot, unknown)
+        if used is None:
+            self.outlook = Outlook(shortfall=earned)
+            return ("critical" if self._is_critical(now, net, ruling) else "calm"), 0
+        wanted = history.sustained(history.wanted, slot, unknown) or 0
+        if wanted <= earned and self.level == "calm" and net >= half:
+            self.outlook = Outlook(used, balances=curve(net, cap, earned, [used] * HOURS))
+            return "calm", 0
+
+        ordinary = min(history.sustained(history.ordinary, slot, unknown) or 0, wanted)
+        usual = history.usual_day(slot)
+        ahead = ordinary_ahead(ordinary, 0 if usual else people(), usual)
+        actual = curve(net, cap, earned, [rate + max(0, used - ordinary) for rate in ahead])
+        lowest = min(curve(net, cap, earned, [rate + wanted - ordinary for rate in ahead]))
+        # What lies above the mark may be spent over a day, and what is missing is made up.
+        afford = earned - fmean(ahead) + (net - 0.9 * half) / HOURS
+        # An empty standard instance is held to its baseline, which hides how much is wanted.
+        shortfall = max(wanted - earned, earned if balance.starved else earned / 4)
+        empty_in = hours_until(0, actual) if used > earned or balance.starved else None
+        self.outlook = Outlook(used, afford, shortfall, actual, empty_in)
+
+        if self._is_critical(now, net, ruling):
+            return "critical", 0
+        if self.level == "calm":
+            falling = wanted > earned and lowest < net - cap / 100
+            draining = falling and (net < half or lowest <= half / 2) and not self._is_new(now)
+        else:
+            draining = lowest < min(half, net - cap / 400)
+        clearly_over = wanted < earned / 2 or (net > 1.5 * half and wanted <= earned)
+        linger = 0 if clearly_over else 30 * MINUTE if wanted < 0.8 * earned else 2 * HOUR
+        return ("draining" if draining else "calm"), linger
+
+    def _is_new(self, now: float) -> bool:
+        return self._balance.born is not None and now < self._balance.born + _NEW_INSTANCE
+
+    def _is_critical(self, now: float, net: float, ruling: bool) -> bool:
+        balance, used = self._balance, self.outlook.used
+        low = balance.cap * self._settings.critical_percent / 100
+        recovering = used is not None and used < 0.98 * balance.earned
+        empty_in = self.outlook.hours_to_empty
+        short = (net < low and not recovering) or (empty_in is not None and empty_in <= 1)
+        if self._is_new(now):
+            return False
+        if balance.unlimited:
+            over = max(0, (used or 0) - balance.earned) * 24
+            bill = balance.dollars(over) or over * _USUAL_PRICE / 60
+            return short and bill > self._settings.critical_dollars_per_day
+        # Letting go the moment that the rules work would undo them.
+        return short or (self.level == "critical" and ruling and net < 1.5 * low)
+
+    def _by_use(self, slot: int, capacity: float) -> Pressure:
+        history = self._history
+        used = history.sustained(history.used.__getitem__, slot, 0)
+        if used is None or not capacity:
+            self.outlook = Outlook()
+            return "calm"
+        wanted = history.sustained(history.wanted, slot, 0) or 0
+        ordinary = history.sustained(history.ordinary, slot, 0) or 0
+        affordable = _AFFORDABLE * capacity
+        shortfall = max(wanted - affordable, (_BUSY - _AFFORDABLE) * capacity)
+        self.outlook = Outlook(used, affordable - ordinary, shortfall)
+        if used >= _SATURATED * capacity:
+            return "critical"
+        busy = _BUSY * capacity if self.level == "calm" else affordable
+        return "draining" if wanted >= busy else "calm"
+
+    def dump(self) -> list[Any]:
+        return [self.level, self.deficit, self._pressed_at, self._assessed_at]
+
+    def load(self, record: list[Any]) -> None:
+        self.level, self.deficit, self._pressed_at, self._assessed_at = record

@@ -1,0 +1,180 @@
+"""The CPU's review, every five minutes: attribute, judge the pressure, act, and tell."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from botguard.engine.cpu import wording
+from botguard.engine.cpu.balance import Balance
+from botguard.engine.cpu.control import CpuControl
+from botguard.engine.cpu.history import RECENT, SLOT, CpuHistory
+from botguard.engine.cpu.page_cost import PageCost, Step
+from botguard.engine.cpu.pressure import CpuPressure
+from botguard.engine.meter import Interval, Meter
+from botguard.engine.rules.book import Rulebook
+from botguard.engine.telling.incidents import Incident
+from botguard.engine.telling.notices import Notices
+from botguard.engine.traffic.counting import Traffic
+from botguard.model.effects import Severity
+from botguard.model.events import CreditPoint
+from botguard.model.rules import Rule
+from botguard.model.text import DAY, duration
+from botguard.settings.policy import Credits
+
+_INCIDENT = "cpu"
+_HINT_AGAIN = 14 * DAY
+
+
+class CpuWatch:
+    def __init__(
+        self,
+        settings: Credits,
+        traffic: Traffic,
+        book: Rulebook,
+        meter: Meter,
+        cost: PageCost,
+        notices: Notices,
+    ) -> None:
+        self.history = CpuHistory()
+        self.balance = Balance(self.history)
+        self.pressure = CpuPressure(settings, self.history, self.balance)
+        self._control = CpuControl(traffic, book, cost, self.pressure)
+        self._traffic = traffic
+        self._book = book
+        self._meter = meter
+        self._cost = cost
+        self._attribution = notices.attribution
+        self._incidents = notices.incidents
+        self._notices = notices
+        self._served = (0, 0.0)
+        self._reviewed = False
+        self._hinted_at = 0.0
+
+    def observe(self, interval: Interval | None, backlog: bool) -> None:
+        """`backlog`: the lines read in this interval were not all written in it."""
+        traffic, (pages, seconds) = self._traffic, self._served
+        self._served = (traffic.served_pages, traffic.served_seconds)
+        if interval is None:
+            self._cost.observe(None)
+            return
+        end, elapsed, cpu_seconds = interval[:3]
+        self.history.add(end, elapsed, cpu_seconds)
+        self.balance.spend(end, elapsed, cpu_seconds)
+        flat_out = self.balance.starved or cpu_seconds > 0.95 * self._meter.vcpus * elapsed
+        step = Step(cpu_seconds, traffic.served_pages - pages, traffic.served_seconds - seconds)
+        self._cost.observe(None if backlog or flat_out else step, elapsed)
+
+    def measure(self, points: Sequence[CreditPoint], now: float) -> None:
+        balance = self.balance
+        estimate, first = balance.net or 0, balance.measured is None
+        balance.measure(points, now)
+        # Points that bear out the estimate can wait for the next review.
+        surprising = abs((balance.net or 0) - estimate) > balance.cap / 200
+        if points and (first or surprising or not self._reviewed):
+            self.review(now)
+
+    def review(self, now: float) -> None:
+        pressure, control, slot = self.pressure, self._control, int(now // SLOT)
+        self._reviewed = True
+        self.history.close_slots(slot)
+        if not self.history.used and self.balance.net is None and pressure.level == "calm":
+            return
+        strained = pressure.level != "calm" or self.history.used.get(slot - 1, 0) > (
+            self.balance.earned or 30 * self._meter.vcpus
+        )
+        self._cost.refit(urgent=strained and (slot % 3 == 0 or not control.rules))
+        self._traffic.usual_seconds = self._cost.usual_seconds
+        # Hindsight changes attribution only until a cause has been found.
+        control.attribute(self.history, slot, RECENT if strained and not control.rules else 1)
+        self._assess(now)
+
+        made: list[Rule] = []
+        if pressure.level == "calm":
+            control.relax(now)
+        else:
+            made = control.unmask(now)
+            if made:
+                control.attribute(self.history, slot, RECENT)
+                self._assess(now)
+            made += control.share(now)
+        self._tell(made, now)
+        if slot % 12 == 0:
+            self._hint(slot, now)
+
+    def _assess(self, now: float) -> None:
+        control = self._control
+        vcpus = self._meter.vcpus or (self.balance.type.vcpus if self.balance.type else 0)
+        self.pressure.assess(now, vcpus, lambda: control.people(now), bool(control.rules))
+        self._book.set_critical("cpu", self.pressure.level == "critical", now)
+
+    def _tell(self, made: list[Rule], now: float) -> None:
+        balance, outlook, level = self.balance, self.pressure.outlook, self.pressure.level
+        known = self._incidents.open.get(_INCIDENT)
+        if level == "calm":
+            if known:
+                what = (
+                    "CPU use is back to normal" if balance.net is None else "CPU credits are safe"
+                )
+                standing = wording.standing(balance, outlook, now)
+                text = f"{standing} It lasted {duration(now - known.opened)}."
+                self._incidents.resolve(_INCIDENT, f"Resolved: {what}", text.strip(), now)
+            return
+        critical = level == "critical"
+        stage = 2 * critical + wording.is_spent(balance)
+        title = wording.headline(balance, outlook, self._meter.vcpus or 1)
+        if known and stage <= known.stage:
+            text = known.text
+            if self._control.rules and outlook.hours_to_empty is None and not critical:
+                title = "Rules are keeping the CPU within its budget"
+            self._notices.joined(made, now)
+        else:
+            text = self._describe(now)
+        severity: Severity = "critical" if critical else "warning"
+        self._incidents.report(_INCIDENT, Incident("host", severity, title, text, now, stage))
+
+    def _describe(self, now: float) -> str:
+        balance, outlook, explained = self.balance, self.pressure.outlook, self._control.explained
+        in_force = self._book.in_force()
+        causes = self._notices.causes([in_force[source] for source in self._control.rules], now)
+        if not explained:
+            causes = wording.not_crawlers(self._attribution, now, self.pressure.deficit) + causes
+        elif not causes:
+            costs = self._attribution.costs(now, 20)[:2]
+            causes = [*map(self._attribution.line, costs), "No new rule is needed yet."]
+        busiest = self._attribution.busiest(1 if explained else 3)
+        lines = (
+            f"{wording.standing(balance, outlook, now)} {busiest}".strip(),
+            wording.consequence(balance, outlook),
+            *causes,
+        )
+        return "\n".join(filter(None, lines))
+
+    def _hint(self, slot: int, now: float) -> None:
+        balance = self.balance
+        if (
+            balance.net is None
+            or balance.net > 0.9 * balance.cap
+            or now < self._hinted_at + _HINT_AGAIN
+        ):
+            return
+        ordinary = min(self.history.ordinary_by_day(slot), default=0)
+        if ordinary > 1.05 * balance.earned:
+            self._hinted_at = now
+            title = "This instance is too small for its ordinary load"
+            hint = Incident("host", "info", title, wording.sizing_hint(balance, ordinary), now)
+            self._incidents.mention("size", hint)
+
+    def dump(self) -> dict[str, Any]:
+        return {
+            "history": self.history.dump(),
+            "balance": self.balance.dump(),
+            "pressure": self.pressure.dump(),
+            "page_cost": self._cost.dump(),
+            "hinted_at": self._hinted_at,
+        }
+
+    def load(self, record: dict[str, Any]) -> None:
+        self.history.load(record["history"])
+        self.balance.load(record["balance"])
+        self.pressure.load(record["pressure"])
+        self._cost.load(record["page_cost"])
+        self._hinted_at = record["hinted_at"]

@@ -1,0 +1,1 @@
+"""The network allowance, and packets that EC2 drops."""

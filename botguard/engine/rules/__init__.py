@@ -1,0 +1,1 @@
+"""Making, limiting, renewing and publishing rules."""

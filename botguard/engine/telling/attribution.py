@@ -1,0 +1,86 @@
+"""Each source's share of the host's CPU and bandwidth."""
+
+from typing import NamedTuple
+
+from botguard.engine.cpu.page_cost import PageCost
+from botguard.engine.meter import Meter
+from botguard.engine.telling.naming import name_of
+from botguard.engine.traffic.account import Account
+from botguard.engine.traffic.ledger import Ledger
+from botguard.model.text import HOUR, MINUTE, day_and_month, plural, size
+
+
+class Cost(NamedTuple):
+    account: Account
+    pages_per_hour: float
+    refused_per_hour: float
+    bytes_per_hour: float
+    cpu_per_hour: float  # seconds
+    cpu_share: float | None
+    bandwidth_share: float
+
+
+class Attribution:
+    def __init__(self, ledger: Ledger, meter: Meter, cost: PageCost, price_per_gb: float) -> None:
+        self._ledger = ledger
+        self._meter = meter
+        self._cost = cost
+        self._price_per_gb = price_per_gb
+
+    def costs(self, now: float, minutes: int) -> list[Cost]:
+        """Over so many minutes, the costliest in CPU first. The pool of light clients is one."""
+        end = int(now // MINUTE) + 1
+        hours = (minutes - 1 + now % MINUTE / MINUTE) / 60
+        measured, cpu_seconds, nic_bytes = self._meter.lately(now - hours * HOUR)
+        # Soon after a start, the shares can only be of the time that has been measured.
+        shared = min(minutes, round((measured - now % MINUTE) / MINUTE) + 1)
+        accounts = [self._ledger.pool, *self._ledger.active(end, minutes)]
+        usages = [account.usage(end, minutes) for account in accounts]
+        parts = (
+            usages if shared >= minutes - 1 else [a.usage(end, max(shared, 1)) for a in accounts]
+        )
+        cpus = [self._cost.of(part.served, part.seconds) for part in parts]
+        all_cpu = max(cpu_seconds, sum(cpus))
+        all_bytes = max(nic_bytes, sum(part.bytes for part in parts), 1)
+        costs = [
+            Cost(
+                account,
+                usage.pages / hours,
+                usage.refused_requests / hours,
+                usage.bytes / hours,
+                self._cost.of(usage.served, usage.seconds) / hours,
+                cpu / all_cpu if cpu_seconds else None,
+                part.bytes / all_bytes,
+            )
+            for account, usage, part, cpu in zip(accounts, usages, parts, cpus, strict=True)
+            if usage.requests
+        ]
+        return sorted(costs, key=lambda cost: (-cost.cpu_per_hour, -cost.pages_per_hour))
+
+    def dollars_per_day(self, cost: Cost) -> float:
+        return cost.bytes_per_hour * 24 / 1e9 * self._price_per_gb
+
+    def line(self, cost: Cost, bandwidth: bool = False) -> str:
+        """As in "ClaudeBot: 2,150 pages/h from 312 addresses, about 40% of CPU used"."""
+        account = cost.account
+        pooled = account is self._ledger.pool
+        who = "Visitors and light clients" if pooled else name_of(account.source, account)
+        amount = (
+            f"{size(cost.bytes_per_hour)}/h" if bandwidth else f"{cost.pages_per_hour:,.0f} pages/h"
+        )
+        if account.source.kind != "client" and account.distinct:
+            amount += f" from {plural(account.distinct, 'address', 'addresses')}"
+        facts = [amount]
+        if bandwidth:
+            facts.append(f"{cost.bandwidth_share:.0%} of bytes sent")
+            facts.append(f"${self.dollars_per_day(cost):,.2f} a day in egress")
+        elif cost.cpu_share is not None and cost.cpu_share >= 0.01:
+            facts.append(f"about {cost.cpu_share:.0%} of CPU used")
+        if not pooled:
+            facts.append(f"since {day_and_month(account.first_seen)}")
+        return f"{who}: {', '.join(facts)}."
+
+    def busiest(self, count: int = 1) -> str:
+        busy = [process for process in self._meter.processes[:count] if process.cores >= 0.02]
+        named = ", ".join(f"{p.name} ({p.cores:.0%} of a core)" for p in busy)
+        return f"Busiest {'process' if len(busy) == 1 else 'processes'}: {named}." if busy else ""

@@ -1,0 +1,1 @@
+"""Who is asking for what: requests in, accounts by source out."""

@@ -1,0 +1,58 @@
+"""The signs in one request that a person, or at least a browser, is behind it."""
+
+import re
+
+from botguard.engine.traffic.clients import Client
+from botguard.engine.traffic.targets import ASSET, PAGE
+from botguard.engine.traffic.visitors import NOTE_AGAIN, Visitors
+from botguard.model.bots import Bot
+from botguard.model.requests import Request
+
+WRITES = frozenset(("POST", "PUT", "PATCH", "DELETE"))
+_LOGINS = ("wp-login.php", "xmlrpc.php")  # these answer 200 to a wrong password
+
+# Most logs do not say what the site is called. So any referer counts as the site's own,
+# except those that scrapers like to forge.
+_ELSEWHERE = re.compile(
+    r"\w+://(?:\w+\.)?(?:google|bing|yahoo|duckduckgo|baidu|yandex|facebook|reddit|t)"
+    r"\.(?:com?\.)?[a-z]{2,3}(?:/|$)"
+).match
+
+
+def may_be_same_site(referer: str) -> bool:
+    return bool(referer) and not _ELSEWHERE(referer)
+
+
+def is_trusted(request: Request) -> bool:
+    """Authenticated, or a successful write such as a webhook. A throttle's 429 is no failure."""
+    if request.user and request.status != 401:
+        return True
+    worked = 200 <= request.status < 300 or request.status == 429
+    return worked and request.method in WRITES and not request.target.endswith(_LOGINS)
+
+
+def _is_for_a_page(asset: Request) -> bool:
+    # Icons are left out: they reach the log even when a CDN serves everything else.
+    if asset.status >= 400 or "icon" in asset.target:
+        return False
+    return bool(asset.referer) or asset.target.partition("?")[0].endswith((".css", ".js"))
+
+
+def watch_browsing(
+    visitors: Visitors, client: Client, request: Request, kind: int, bot: Bot | None
+) -> None:
+    """Learn from a request that has a referer, or is for an asset."""
+    if kind == PAGE:
+        client.referred = True
+        if client.total < 2 or client.loads_assets:
+            return
+        first = False
+    elif client.loads_assets or (kind == ASSET and _is_for_a_page(request)):
+        first = not client.loads_assets
+        client.loads_assets = True
+    else:
+        return
+    due = first or request.time > client.noted + NOTE_AGAIN
+    # An odd phone may be taken for a bot, but it does not give a web address.
+    if due and (bot is None or "http" not in request.agent):
+        visitors.note(client, request.agent, request.time, client.loads_assets)

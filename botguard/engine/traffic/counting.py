@@ -1,0 +1,131 @@
+"""Charging each request to its source. This is the one loop that runs for every line."""
+
+from collections.abc import Iterable, Sequence
+
+from botguard.engine.traffic.account import REFERRED, TARGET_SLOTS, TRUSTED, VERIFIED, Account
+from botguard.engine.traffic.behaviour import WRITES, is_trusted, may_be_same_site, watch_browsing
+from botguard.engine.traffic.claims import Claims
+from botguard.engine.traffic.clients import Client, Clients, fingerprint
+from botguard.engine.traffic.fronts import Fronts
+from botguard.engine.traffic.identity import Identities
+from botguard.engine.traffic.ledger import Ledger
+from botguard.engine.traffic.sample import Sample
+from botguard.engine.traffic.standing import Addresses
+from botguard.engine.traffic.targets import ASSET, EXEMPT, PAGE, Targets
+from botguard.engine.traffic.visitors import Visitors
+from botguard.model.addresses import real_address
+from botguard.model.bots import Bot, Directory
+from botguard.model.requests import Request
+from botguard.settings.schema import Settings
+
+REFUSALS = frozenset((403, 429, 444))
+_LONGEST_PAGE = 10.0  # seconds: longer is a slow reader or a long poll, not CPU
+_SHARED_AGENTS = 8  # so many browsers at one address are several people
+
+
+class Traffic:
+    def __init__(self, settings: Settings, directory: Directory) -> None:
+        self.ledger = Ledger()
+        self.addresses = Addresses(settings.clients)
+        self.fronts = Fronts(self.addresses)
+        self.claims = Claims()
+        self.visitors = Visitors()
+        self.sample = Sample()
+        self.targets = Targets(settings.pages)
+        self.identities = Identities(self.ledger, self.claims, settings.limits)
+        self._clients = Clients(self.addresses)
+        self._classify = directory.classify
+
+        # Running totals, from which the cost of a page is learned.
+        self.served_pages = 0
+        self.served_seconds = 0.0
+        self.usual_seconds = 0.0  # stands in on lines with no time, where others have one
+
+    def count(self, requests: Sequence[Request]) -> Iterable[Account]:
+        """Returns the accounts that were charged."""
+        self._clients.refresh_standings()
+        young, kinds, classify = self._clients.young, self.targets.cache, self._classify
+        proxies = self.addresses.trusted or None
+        pool, sample = self.ledger.pool, self.sample
+        charged: dict[Account, None] = {}
+
+        for request in requests:
+            time, address, method, target, status, size, referer, agent, user, _, hops, took = (
+                request
+            )
+            if hops and proxies:
+                address = real_address(address, hops, proxies)
+            client = young.get(address) or self._clients.find(address)
+            bot = classify(agent)
+            kind = kinds.get(target) or self.targets.kind(target)
+            minute, page, refused = int(time // 60), kind == PAGE, status in REFUSALS
+            seconds = 0.0
+            if page and not refused:
+                seconds = self.usual_seconds if took is None else min(took, _LONGEST_PAGE)
+                self.served_pages += 1
+                self.served_seconds += seconds
+            client.total += page
+            if (referer or kind == ASSET) and (bot is None or not bot.pattern):
+                watch_browsing(self.visitors, client, request, kind, bot)
+
+            named, verified = self._name(client, request, address, bot, kind)
+            own = client.account
+            trusted = page and (bool(user) or method in WRITES) and is_trusted(request)
+            if named is not None:
+                cell = named.charge(minute, page, refused, size, seconds)
+                cell[TRUSTED] += trusted
+                cell[VERIFIED] += page and verified
+                named.marks[client.mark] = 1
+                charged[named] = None
+            elif own is None:
+                pool.charge(minute, page, refused, size, seconds)
+            if own is not None:
+                cell = own.charge(minute, page, refused, size, seconds)
+                cell[TRUSTED] += trusted
+                cell[VERIFIED] += page and verified
+                cell[REFERRED] += page and may_be_same_site(referer)
+                self._describe(own, client, request, bot, named)
+                charged[own] = None
+            if page and named is None and not trusted and client.standing == "public":
+                sample.countdown -= 1
+                if not sample.countdown:
+                    sample.take(time, client, agent, target, bot is None, seconds)
+
+        self.ledger.changed.update(charged, [pool])
+        return charged
+
+    def _name(
+        self, client: Client, request: Request, address: str, bot: Bot | None, kind: int
+    ) -> tuple[Account | None, bool]:
+        """The crawler or flood that this belongs to, if any, and whether that is verified."""
+        identities, standing = self.identities, client.standing
+        if client.account is not None and (client.account.closed or standing != "public"):
+            client.account = None
+        if standing == "local":
+            self.fronts.examine(client, request, bot)
+        if standing == "front":
+            self.fronts.tally(client)
+        elif standing != "public":
+            return None, False
+        if kind == EXEMPT:
+            return None, False
+        if standing == "public" and client.account is None:
+            identities.client(client, bot, request.time, kind == PAGE, request.size)
+        if bot is not None:
+            named, verified = identities.crawler(bot, request.agent, client, address, request.time)
+            if named is not None:
+                return named, verified
+        if identities.watching_floods:
+            return identities.flood(client, request.agent, request.target, request.time), False
+        return None, False
+
+    def _describe(
+        self, own: Account, client: Client, request: Request, bot: Bot | None, named: Account | None
+    ) -> None:
+        own.within = named.source if named else None
+        own.bot = bot
+        own.marks[fingerprint(request.target) % TARGET_SLOTS] = 1
+        own.loads_assets |= client.loads_assets
+        if bot is None and request.referer and not own.shared:
+            browsers = client.loads_assets or not self.visitors.assets_are_logged
+            own.shared = browsers and client.shows(request.agent) >= _SHARED_AGENTS

@@ -1,0 +1,108 @@
+"""Which account a request belongs to."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from botguard.engine.traffic.account import Account
+from botguard.engine.traffic.claims import Claims
+from botguard.engine.traffic.clients import Client
+from botguard.engine.traffic.ledger import Ledger
+from botguard.model.bots import Bot
+from botguard.model.patterns import swarm_regex
+from botguard.model.rules import MAX_AGENT_BYTES, Source
+from botguard.model.text import MINUTE
+from botguard.settings.policy import Limits
+
+# What a client or an unlisted agent must do in ten minutes to get an account.
+HEAVY_PAGES, HEAVY_BYTES = 20, 50_000_000
+_MAX_LIGHT_AGENTS = 4000
+
+# An odd string without these may be an app with thousands of users, so it is judged per client.
+_SAYS_IT_CRAWLS = re.compile(r"bot|crawl|spider|scrap|scan|index|https?://|@", re.IGNORECASE)
+
+
+def nameable(agent: str) -> bool:
+    return 0 < len(agent.encode("utf-8", "surrogateescape")) <= MAX_AGENT_BYTES
+
+
+class Identities:
+    def __init__(self, ledger: Ledger, claims: Claims, limits: Limits) -> None:
+        self._ledger = ledger
+        self._claims = claims
+        self._heavy_client = min(HEAVY_PAGES, limits.client_pages_per_10_minutes)
+        self._heavy_agent = min(HEAVY_PAGES, limits.crawler_pages_per_hour)
+        self._light_agents: dict[str, int] = {}
+        self._source = lru_cache(2048)(Source)
+        self._swarms: list[tuple[re.Pattern[str], Source]] = []
+        self._floods: dict[str, Source] = {}  # by network, or by user agent
+        self.watching_floods = False
+
+    def watch_floods(self, sources: Iterable[Source]) -> None:
+        """Networks, agents and swarms have accounts only while they have rules."""
+        ruled = list(sources)
+        self._swarms = [(re.compile(swarm_regex(s.key)), s) for s in ruled if s.kind == "swarm"]
+        self._floods = {s.key: s for s in ruled if s.kind in ("network", "agent")}
+        self.watching_floods = bool(self._swarms or self._floods)
+
+    def flood(self, client: Client, agent: str, target: str, time: float) -> Account | None:
+        source = self._floods.get(client.network)
+        if source is None or source.kind != "network":
+            source = self._floods.get(agent)
+            if source is not None and source.kind != "agent":  # an agent spelled as a network
+                source = None
+        if source is None and client.account is None and not client.loads_assets:
+            source = next((swarm for regex, swarm in self._swarms if regex.match(target)), None)
+        return source and self._ledger.open(source, None, time)
+
+    def crawler(
+        self, bot: Bot, agent: str, client: Client, address: str, time: float
+    ) -> tuple[Account | None, bool]:
+        """The account for a name, unless this is judged as a client; and whether it is verified."""
+        if bot.category == "tool":
+            return None, False
+        if not bot.pattern:
+            return self._unlisted(bot, agent, time), False
+        own = client.account
+        verified = False
+        if bot.verifiable and client.standing == "public":
+            verdict = self._claims.verdict(bot, address, time)
+            verified = verdict == "verified"
+            if not verified and (verdict == "spoofed" or self._claims.has_ranges(bot)):
+                if own is None:
+                    return self._ledger.open(Source("impostor", bot.name), bot, time), False
+                own.spoofed = verdict == "spoofed"
+                if not own.apart:
+                    self._ledger.set_apart(own)
+        if own is not None and own.apart:
+            if not verified:
+                return None, False
+            own.apart = own.spoofed = False
+        return self._ledger.open(self._source("crawler", bot.name), bot, time), verified
+
+    def _unlisted(self, bot: Bot, agent: str, time: float) -> Account | None:
+        if len(agent) > MAX_AGENT_BYTES:
+            return None
+        if account := self._ledger.accounts.get(Source("agent", agent)):
+            return account
+        seen = self._light_agents[agent] = self._light_agents.get(agent, 0) + 1
+        if len(self._light_agents) > _MAX_LIGHT_AGENTS:
+            self._light_agents.clear()
+        if seen < self._heavy_agent:
+            return None
+        self._light_agents.pop(agent, None)
+        if _SAYS_IT_CRAWLS.search(agent) and nameable(agent):
+            return self._ledger.open(Source("agent", agent), bot, time)
+        return None
+
+    def client(self, client: Client, bot: Bot | None, time: float, page: bool, size: int) -> None:
+        """Tally a client without an account, and give it one once it is heavy."""
+        if not -MINUTE <= time - client.since < 10 * MINUTE:
+            client.since, client.pages, client.bytes = time, 0, 0
+        if client.pages + page < self._heavy_client and client.bytes + size < HEAVY_BYTES:
+            client.pages += page
+            client.bytes += size
+            return
+        account = self._ledger.open(Source("client", client.key), bot, client.since)
+        account.carry_in(client.pages, client.bytes, client.since, client.referred)
+        client.account, client.pages, client.bytes = account, 0, 0

@@ -1,0 +1,36 @@
+"""Whether a request's target is a page, a static asset, or exempt from every rule."""
+
+import re
+from collections.abc import Sequence
+
+from botguard.model.patterns import exempt_regex
+from botguard.settings.policy import Pages
+
+PAGE, ASSET, EXEMPT = 1, 2, 3
+
+_CACHED, _LONGEST_CACHED = 4096, 200
+
+
+class Targets:
+    """The same choice as `asset_regex` makes for nginx, in the form that is quickest here."""
+
+    def __init__(self, pages: Pages) -> None:
+        self._asset = _any_of(pages.assets).search
+        self._not_asset = _any_of(pages.not_assets).search
+        self._exempt = re.compile(exempt_regex(pages.exempt)).match
+        self.cache: dict[str, int] = {}
+
+    def kind(self, target: str) -> int:
+        path = target.partition("?")[0]
+        kind = ASSET if self._asset(path) and not self._not_asset(path) else PAGE
+        if self._exempt(target):
+            kind = EXEMPT
+        if len(target) <= _LONGEST_CACHED:
+            if len(self.cache) >= _CACHED:
+                self.cache.clear()
+            self.cache[target] = kind
+        return kind
+
+
+def _any_of(patterns: Sequence[str]) -> re.Pattern[str]:
+    return re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)

@@ -1,0 +1,81 @@
+"""What this site's real visitors look like, judged from its own log."""
+
+import re
+from typing import Any
+
+from botguard.engine.traffic.clients import Client
+from botguard.model.rules import MAX_AGENT_BYTES
+from botguard.model.text import DAY, HOUR
+
+MAX_REMEMBERED = 2000
+AGENTS_KEPT = 7 * DAY
+NETWORKS_KEPT = DAY
+NOTE_AGAIN = HOUR
+
+
+def _remember(seen: dict[str, float], key: str, time: float) -> None:
+    seen[key] = max(time, seen.pop(key, 0))
+    if len(seen) > MAX_REMEMBERED:
+        del seen[next(iter(seen))]
+
+
+class Visitors:
+    """A visitor loaded an asset for a page, or went on to a second page with a referer."""
+
+    def __init__(self) -> None:
+        self.agents: dict[str, float] = {}
+        self._loading: dict[str, float] = {}  # networks whose clients loaded assets
+        self._navigating: dict[str, float] = {}
+        self._loaders = 0
+
+    def note(self, client: Client, agent: str, time: float, loaded_asset: bool) -> None:
+        client.noted = time
+        _remember(self.agents, agent[:MAX_AGENT_BYTES], time)
+        _remember(self._loading if loaded_asset else self._navigating, client.network, time)
+        self._loaders += loaded_asset
+
+    @property
+    def known(self) -> bool:
+        """Whether enough have come to say what they do not look like."""
+        return self._loaders >= 5 or len(self._navigating) >= 5
+
+    @property
+    def assets_are_logged(self) -> bool:
+        """False behind a CDN or `access_log off`, where loading no assets proves nothing."""
+        only_navigating = len(self._navigating.keys() - self._loading.keys())
+        return self._loaders >= 5 and len(self._loading) >= 0.4 * only_navigating
+
+    def send(self, agent: str) -> bool:
+        return agent[:MAX_AGENT_BYTES] in self.agents
+
+    def match(self, pattern: str) -> bool:
+        return any(map(re.compile(pattern, re.IGNORECASE).search, self.agents))
+
+    def come_from(self, network: str) -> bool:
+        # A referer is easily forged, so it protects a network only where nothing better is logged.
+        return network in self._loading or (
+            network in self._navigating and not self.assets_are_logged
+        )
+
+    def forget_old(self, now: float) -> None:
+        for seen, kept in (
+            (self.agents, AGENTS_KEPT),
+            (self._loading, NETWORKS_KEPT),
+            (self._navigating, NETWORKS_KEPT),
+        ):
+            while seen and seen[oldest := next(iter(seen))] < now - kept:
+                del seen[oldest]
+        if not self._loading:
+            self._loaders = 0
+
+    def dump(self) -> dict[str, Any]:
+        return {
+            "agents": self.agents,
+            "loading": self._loading,
+            "navigating": self._navigating,
+            "loaders": self._loaders,
+        }
+
+    def load(self, record: dict[str, Any]) -> None:
+        self.agents, self._loading = record["agents"], record["loading"]
+        self._navigating, self._loaders = record["navigating"], record["loaders"]

@@ -1,0 +1,96 @@
+"""The requests of many log files as one stream in time order, in bounded memory."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
+from pathlib import Path
+
+from botguard.logs.archives import STDIN, read_blocks
+from botguard.logs.diagnosis import why_unparsed
+from botguard.logs.parser import LogParser
+from botguard.model.errors import BotguardError
+from botguard.model.requests import Request
+from botguard.model.text import DAY, printable
+
+Entry = tuple[float, Request, bytes]  # the line itself is kept only if asked for
+_time = itemgetter(0)
+_NEIGHBOURS = 20
+
+
+class _File:
+    def __init__(self, merged: "MergedLogs", path: Path) -> None:
+        self.blocks = merged.blocks(path)
+        self.waiting: list[Entry] = next(self.blocks, [])
+
+    def take_until(self, horizon: float) -> list[Entry]:
+        cut = bisect_right(self.waiting, horizon, key=_time)
+        taken, self.waiting = self.waiting[:cut], self.waiting[cut:] or next(self.blocks, [])
+        return taken
+
+
+class MergedLogs:
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        formats: Sequence[str],
+        warn: Callable[[str], None],
+        keep_text: bool = False,
+    ) -> None:
+        self.lines = self.unparsed = 0
+        self._paths, self._formats, self._warn, self._keep_text = paths, formats, warn, keep_text
+
+    def __iter__(self) -> Iterator[list[Entry]]:
+        # A year of rotations is not held open: each file waits until its first line is due.
+        unopened = sorted(((self._first_time(p), p) for p in self._paths), key=_time, reverse=True)
+        files: list[_File] = []
+        while files or unopened:
+            horizon = min((_time(file.waiting[-1]) for file in files), default=float("inf"))
+            if unopened and unopened[-1][0] <= horizon:
+                files.append(_File(self, unopened.pop()[1]))
+            else:
+                entries = [entry for file in files for entry in file.take_until(horizon)]
+                yield sorted(entries, key=_time) if len(files) > 1 else entries
+            files = [file for file in files if file.waiting]
+        if self.lines == self.unparsed:
+            raise BotguardError("found no request to replay")
+
+    def _first_time(self, path: Path) -> float:
+        if path == STDIN or not path.is_file():  # a pipe can be read only once
+            return 0
+        parser = LogParser(self._formats)
+        for block in read_blocks(path, lambda message: None):
+            if requests := parser.parse(block).requests:
+                return min(requests).time
+        return 0
+
+    def blocks(self, path: Path) -> Iterator[list[Entry]]:
+        parser = LogParser(self._formats)
+        found, example, previous = False, "", 0.0
+        for block in read_blocks(path, self._warn):
+            if self._keep_text:
+                parsed, texts = parser.parse_keeping_text(block)
+            else:
+                parsed = parser.parse(block)
+                texts = [b""] * len(parsed.requests)
+            requests = parsed.requests
+            self.lines += len(requests) + parsed.unparsed
+            self.unparsed += parsed.unparsed
+            example = example or parsed.example
+            if requests:
+                times = list(map(_time, requests))
+                if max(times) - min(previous or times[0], min(times)) > DAY:
+                    _pull_back_strays(times, requests, previous)
+                found, previous = True, times[-1]
+                yield sorted(zip(times, requests, texts, strict=True), key=_time)
+        if example and not found:
+            self._warn(f"{printable(str(path))}: {why_unparsed(example)}")
+
+
+def _pull_back_strays(times: list[float], requests: list[Request], previous: float) -> None:
+    """A line dated far ahead of those on both sides must not carry the replay's clock with it."""
+    for index, time in enumerate(times):
+        following = min(times[index + 1 : index + _NEIGHBOURS], default=time)
+        if time > max(previous, following) + DAY:
+            times[index] = max(previous, following)
+            requests[index] = requests[index]._replace(time=times[index])
+        previous = times[index]

@@ -1,0 +1,144 @@
+"""Running requests through the engine on their own time, with its rules applied to later ones."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable
+from operator import attrgetter, itemgetter
+
+from botguard.engine.engine import Engine
+from botguard.engine.status import rule_status
+from botguard.engine.telling.naming import done, name_of, terms
+from botguard.model.bots import Directory
+from botguard.model.effects import Alert, Enforce
+from botguard.model.events import Event, Lines, Tick
+from botguard.model.replay import Replayed, RuleSpell
+from botguard.model.requests import Request
+from botguard.model.rules import Rule, RuleSet, Source
+from botguard.model.text import DAY, HOUR
+from botguard.replay.gate import Gate
+from botguard.replay.host import ModelledHost
+from botguard.replay.merge import Entry
+from botguard.settings.schema import Settings
+
+# The daemon reads once a second. Sparse logs are taken in longer strides, of about this many lines.
+_STRIDE_LINES = 50
+_SAMPLE_SECONDS = 60
+_LONGEST_SILENCE = 2 * DAY  # by then the balance has settled, and the rest of a gap is skipped
+_time, _request, _size = itemgetter(0), itemgetter(1), attrgetter("size")
+
+
+class Replay:
+    def __init__(
+        self,
+        settings: Settings,
+        directory: Directory,
+        host: ModelledHost | None,
+        on_refusal: Callable[[Rule, Entry], None] | None = None,
+    ) -> None:
+        settings = settings.model_copy(update={"mode": "enforce"})
+        self.engine = Engine(settings, directory, settings.name or "replay", {})
+        self.result = Replayed()
+        self.out_of_order = 0
+        self._gate = Gate(settings.clients, self.engine.traffic.targets, directory)
+        self._host = host
+        self._on_refusal = on_refusal
+        self._now = self._next_sample = 0.0
+        self._unread: list[Request] = []
+        self._sent = 0
+        self._spells: dict[Source, RuleSpell] = {}
+
+    def run(self, chunks: Iterable[list[Entry]]) -> Replayed:
+        """Each chunk is in time order, and should begin where the one before it ended."""
+        for entries in chunks:
+            if entries:
+                self._take(entries)
+        result = self.result
+        if result.requests:
+            self._advance(self._next_sample)
+            result.refused = sum(spell.refused for spell in result.rules)
+        if self._host and self._host.guarded.curve.points:
+            result.guarded, result.unguarded = self._host.guarded.curve, self._host.unguarded.curve
+        return result
+
+    def _take(self, entries: list[Entry]) -> None:
+        if not self._now:
+            self._start(_time(entries[0]))
+        self.result.requests += len(entries)
+        self.result.end = max(self.result.end, _time(entries[-1]))
+        self.out_of_order += bisect_left(entries, self._now - HOUR, key=_time)
+        start = 0
+        while start < len(entries):
+            if _time(entries[start]) >= self._next_sample:
+                self._advance(_time(entries[start]))
+            enough = _time(entries[min(start + _STRIDE_LINES, len(entries) - 1)])
+            end = bisect_right(entries, enough, start, key=_time)
+            if enough >= self._next_sample:
+                end = bisect_left(entries, self._next_sample, start, key=_time)
+            self._serve(entries[start:end])
+            if len(self._unread) >= _STRIDE_LINES:
+                self._tick(max(self._now, _time(entries[end - 1])))
+            start = end
+
+    def _start(self, time: float) -> None:
+        self.result.start = time
+        self._now = time // _SAMPLE_SECONDS * _SAMPLE_SECONDS
+        self._next_sample = self._now + _SAMPLE_SECONDS
+        self.tell(Tick(self._now))
+        for event in self._host.start(self._now) if self._host else ():
+            self.tell(event)
+
+    def _advance(self, time: float) -> None:
+        """Let every sample up to this time happen."""
+        silent_since = self._now
+        while self._next_sample <= time:
+            if self._now > silent_since + _LONGEST_SILENCE:
+                self._next_sample = time // _SAMPLE_SECONDS * _SAMPLE_SECONDS
+            self._tick(self._next_sample)
+            self._next_sample += _SAMPLE_SECONDS
+            if self._host:
+                served, saved = self.engine.traffic.served_pages, self._gate.pages_saved
+                for event in self._host.sample(self._now, served, saved, self._sent):
+                    self.tell(event)
+
+    def _serve(self, entries: list[Entry]) -> None:
+        requests = list(map(_request, entries))
+        for index, rule in self._gate.refusals(requests):
+            self._spells[rule.source].refused += 1
+            if self._on_refusal:
+                self._on_refusal(rule, entries[index])
+        self._sent += sum(map(_size, requests))
+        self._unread += requests
+
+    def _tick(self, now: float) -> None:
+        """One round, as the daemon makes it: the time, then the lines written since the last."""
+        self._now = now
+        self.tell(Tick(now))
+        if self._unread:
+            self.tell(Lines("", self._unread))
+            self._unread = []
+
+    def tell(self, event: Event) -> None:
+        for effect in self.engine.handle(event):
+            if isinstance(effect, Enforce):
+                self._enforce(effect.rules)
+            elif isinstance(effect, Alert) and not effect.journal_only:
+                self.result.alerts.append(effect)
+
+    def _enforce(self, rule_set: RuleSet) -> None:
+        self._gate.load(rule_set)
+        if len(rule_set.rules) >= len(self.result.fullest.rules):
+            self.result.fullest = rule_set
+        before, self._spells = self._spells, {}
+        for rule in rule_set.rules:
+            status, spell = rule_status(rule), before.get(rule.source)
+            if spell and all(
+                spell.rule[k] == status[k] for k in ("action", "per_minute", "shared")
+            ):
+                spell.rule = status
+                del before[rule.source]
+            else:
+                words = f"{name_of(rule.source)} {done(rule)}{terms(rule, self._now)}"
+                spell = RuleSpell(status, words, self._now)
+                self.result.rules.append(spell)
+            self._spells[rule.source] = spell
+        for source, spell in before.items():
+            spell.end, spell.followed = self._now, source in self._spells
