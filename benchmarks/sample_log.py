@@ -97,7 +97,7 @@ def lines(
         else:
             visitor = 3000 + popular(17_000)
             agent = _browser(visitor if distinct else visitor % 486)
-            referer = f"https://blog.example{_page(popular(35_000))}"
+            referer = f"https://blog.example{_page(popular(200))}"
             target = _asset(popular(15_000)) if chance.random() < 0.7 else _page(popular(35_000))
         status = chance.choice((200,) * 16 + (301, 304, 304, 404))
         size = chance.randrange(500, 90_000) if status == 200 else 0

@@ -7,6 +7,7 @@ from itertools import compress
 
 from botguard.analysis.distinct import DistinctAddresses, keep_within_budget
 from botguard.analysis.paths import ROBOTS_TXT
+from botguard.analysis.weights import load_of
 from botguard.model.bots import Bot, Directory
 from botguard.report.history import Crawler, Load
 
@@ -17,8 +18,8 @@ _CACHE_BYTES = 4_000_000
 _ENTRY_BYTES = 100
 _REQUESTS_BETWEEN_CHECKS = 5000
 
-# A request's time, local hour, address, page pattern, size and seconds.
-Row = tuple[float, int, str, str, int, float]
+# A request's time, local hour, address, page pattern and weight.
+Row = tuple[float, int, str, str, int]
 
 
 class BotNames(dict[str, str]):
@@ -60,7 +61,7 @@ class CrawlerTallies:
     def count(self, names: Sequence[str], rows: Iterable[Row]) -> None:
         """Rows wait until there are enough to be summed by the column, which is far quicker."""
         waiting = self._waiting
-        for name, row in compress(zip(names, rows, strict=True), names):
+        for name, row in zip(filter(None, names), compress(rows, names), strict=True):
             waiting[name].append(row)
         self._waiting_count += len(names) - names.count("")
         if self._waiting_count > _REQUESTS_BETWEEN_CHECKS:
@@ -88,12 +89,12 @@ class CrawlerTallies:
         keep_within_budget(list(self._addresses.values()))
 
     def _add(self, name: str, rows: list[Row]) -> None:
-        times, hours, addresses, pages, sizes, seconds = zip(*rows, strict=True)
+        times, hours, addresses, pages, weights = zip(*rows, strict=True)
         if name not in self._crawlers:
             bot = self._names.bots[name.lower()]
             self._crawlers[name] = Crawler(bot, Load(), 0, False, times[0], times[0], 0, {})
         crawler = self._crawlers[name]
-        crawler.load.add(Load(len(rows), len(rows) - pages.count(""), sum(sizes), sum(seconds)))
+        crawler.load.add(load_of(sum(weights)))
         crawler.first_seen = min(crawler.first_seen, *times)
         crawler.last_seen = max(crawler.last_seen, *times)
         crawler.robots_txt += pages.count(ROBOTS_TXT)

@@ -7,7 +7,6 @@ from botguard.model.addresses import LOOPBACK, PRIVATE, NetworkSet
 from botguard.model.cdns import CDN_RANGES
 from botguard.model.text import plural, printable, size
 from botguard.report.history import Crawler, History
-from botguard.report.periods import moment_name
 from botguard.report.wording import Wording, percent
 
 _MAX_CRAWLERS = 3
@@ -95,22 +94,20 @@ def _about_clients(history: History) -> Iterator[str]:
             )
             return
     for client in history.clients[:1]:
-        pages = client.load.pages
-        if not client.mostly and pages >= max(1000, _NOTABLE_SHARE * history.load.pages):
-            share = percent(pages, history.load.pages)
-            yield f"{printable(client.name)} took {share} of all pages without naming itself a bot."
+        pages, heavy = client.load.pages, max(1000, _NOTABLE_SHARE * history.load.pages)
+        if pages >= heavy and client.load.by_bots < pages / 2:
+            name, share = printable(client.name), percent(pages, history.load.pages)
+            yield f"{name} took {share} of all pages, and does not say that it is a bot."
 
 
 def _about_credits(history: History) -> Iterator[str]:
     if history.credits:
-        highest = max(point.balance for point in history.credits)
-        empty = (point for point in history.credits if point.balance < 1 <= highest)
-        lowest = next(empty, None) or min(history.credits, key=lambda point: point.balance)
-        when = moment_name(lowest.time, history.zone)
-        if lowest.balance < 1 <= highest:
+        time, lowest = min(history.credits, key=lambda point: int(point[1]))
+        when = Wording(history).moment(time)
+        if lowest < 1 and time > history.credits[0][0]:
             yield f"The CPU credits ran out on {when}."
         else:
-            yield f"The CPU credit balance was lowest on {when}, at {lowest.balance:.0f}."
+            yield f"The CPU credit balance was lowest on {when}, at {lowest:.0f}."
 
 
 def _about_gaps(history: History) -> Iterator[str]:

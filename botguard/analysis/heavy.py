@@ -2,93 +2,81 @@
 
 from collections.abc import Iterable, Sequence
 from heapq import nlargest
-from typing import Any
+from itertools import compress, repeat
+from operator import add
 
-from botguard.report.history import Heavy, Load
+from botguard.analysis.weights import load_of, rank_of
+from botguard.model.addresses import client_of, network_of
+from botguard.report.history import Heavy
 
 CAPACITY = 25_000
-_KEPT = 3000
 LISTED = 20
-
-# An entry is a list, the cheapest thing to update a million times. Its leader is elected by
-# Boyer and Moore's majority vote on which bot sent the requests. The lead is kept as the requests
-# less the dissent, so that a vote for the leader costs nothing.
-Entry = list[Any]
-_PAGES, _REQUESTS, _BYTES, _SECONDS, _LEADER, _DISSENT, _AT_LEAST = range(7)
+_KEPT = 3000
 
 
 class HeavyTable:
     """Exact until it fills. Then it keeps its heaviest, and marks later entries as lower bounds."""
 
     def __init__(self) -> None:
-        self.entries: dict[str, Entry] = {}
-        self._pruned = False
+        self.weights: dict[str, int] = {}
+        self.last_bot: dict[str, str] = {}
+        self._never_dropped: set[str] | None = None
 
-    def count(self, rows: Iterable[tuple[str, str, int, str]]) -> None:
-        """Each row is a request: its key, its page pattern if any, its size and its bot's name."""
-        entries, pruned = self.entries, self._pruned
-        for key, page, size, bot in rows:
-            if key in entries:
-                entry = entries[key]
-            else:
-                entry = entries[key] = [0, 0, 0, 0.0, bot, 0, pruned]
-            if page:
-                entry[0] += 1
-            entry[1] += 1
-            entry[2] += size
-            if entry[4] != bot:
-                _vote_against(entry, bot)
-
-    def add_seconds(self, keys: Sequence[str], seconds: Sequence[float]) -> None:
-        for key, spent in zip(keys, seconds, strict=True):
-            if key:
-                self.entries[key][_SECONDS] += spent
-
-    def absorb(self, key: str, other: Entry) -> None:
-        entry = self.entries.get(key)
-        if entry is None:
-            self.entries[key] = [*other[:_AT_LEAST], self._pruned]
-            return
-        lead, other_lead = _lead(entry), _lead(other)
-        for index in (_PAGES, _REQUESTS, _BYTES, _SECONDS):
-            entry[index] += other[index]
-        if entry[_LEADER] == other[_LEADER]:
-            lead += other_lead
-        elif (lead := lead - other_lead) < 0:
-            entry[_LEADER], lead = other[_LEADER], -lead
-        entry[_DISSENT] = entry[_REQUESTS] - lead
-
-    @property
-    def full(self) -> bool:
-        return len(self.entries) > CAPACITY
+    def add(self, keys: Sequence[str], weights: Iterable[int], bots: Sequence[str] = ()) -> None:
+        # The maps are lazy, so a key that repeats sees the sum that was just stored.
+        sums = map(add, map(self.weights.get, keys, repeat(0)), weights)
+        self.weights.update(zip(keys, sums, strict=True))
+        self.last_bot.update(zip(compress(keys, bots), filter(None, bots), strict=True))
 
     def prune_if_full(self) -> None:
-        if self.full:
-            self.entries = dict(self._top(_KEPT))
-            self._pruned = True
+        if len(self.weights) > CAPACITY:
+            kept = self._top(_KEPT)
+            self.weights = {key: self.weights[key] for key in kept}
+            self.last_bot = {key: self.last_bot[key] for key in kept if key in self.last_bot}
+            self._never_dropped = set(filter(self._is_exact, kept))
 
     def heaviest(self) -> list[Heavy]:
         return [
             Heavy(
-                key,
-                Load(entry[_REQUESTS], entry[_PAGES], entry[_BYTES], entry[_SECONDS]),
-                # A lead this large proves a majority; a smaller one might be chance.
-                entry[_LEADER] if _lead(entry) > entry[_REQUESTS] / 2 else "",
-                entry[_AT_LEAST],
+                key, load_of(self.weights[key]), self.last_bot.get(key, ""), not self._is_exact(key)
             )
-            for key, entry in self._top(LISTED)
+            for key in self._top(LISTED)
         ]
 
-    def _top(self, count: int) -> list[tuple[str, Entry]]:
-        return nlargest(count, self.entries.items(), key=lambda item: item[1][:_SECONDS])
+    def _is_exact(self, key: str) -> bool:
+        return self._never_dropped is None or key in self._never_dropped
+
+    def _top(self, count: int) -> list[str]:
+        ranked = zip(map(rank_of, self.weights.values()), self.weights, strict=True)
+        return [key for _, key in nlargest(count, ranked)]
 
 
-def _lead(entry: Entry) -> int:
-    lead: int = entry[_REQUESTS] - entry[_DISSENT]
-    return lead
+class HeavyAddresses:
+    """Addresses are counted as logged, and grouped only once in a while, since that is slow."""
+
+    def __init__(self) -> None:
+        self._logged, self._clients, self._networks = HeavyTable(), HeavyTable(), HeavyTable()
+
+    def add(self, addresses: Sequence[str], weights: Iterable[int], bots: Sequence[str]) -> None:
+        self._logged.add(addresses, weights, bots)
+        if len(self._logged.weights) > CAPACITY:
+            self._group()
+
+    def clients_and_networks(self) -> tuple[list[Heavy], list[Heavy]]:
+        self._group()
+        return self._clients.heaviest(), self._networks.heaviest()
+
+    def _group(self) -> None:
+        logged, self._logged = self._logged, HeavyTable()
+        bots = [logged.last_bot.get(address, "") for address in logged.weights]
+        for table, keys in (
+            (self._clients, [_client(address) for address in logged.weights]),
+            (self._networks, [network_of(address) or "" for address in logged.weights]),
+        ):
+            table.add(keys, logged.weights.values(), bots)
+            table.weights.pop("", None)
+            table.prune_if_full()
 
 
-def _vote_against(entry: Entry, bot: str) -> None:
-    entry[_DISSENT] += 2
-    if entry[_DISSENT] > entry[_REQUESTS]:
-        entry[_LEADER], entry[_DISSENT] = bot, entry[_REQUESTS] - 1
+def _client(address: str) -> str:
+    return (client_of(address) or address) if ":" in address else address

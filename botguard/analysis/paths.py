@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from botguard.model.patterns import asset_regex
 
 ROBOTS_TXT = "/robots.txt"
 _DEPTH = 3
+_LONGEST_PARENT = 500
 _CACHE_BYTES = 12_000_000
 _ENTRY_BYTES = 100
 
@@ -22,19 +24,20 @@ def pattern_of(target: str) -> str:
     if not path.startswith("/"):
         return "(not a path)"
     stem = path.removesuffix("/")
-    segments = stem.split("/", _DEPTH + 1)[1:]
-    parts = [segment if _SECTION(segment) else "*" for segment in segments[:_DEPTH]]
-    if len(segments) > _DEPTH:
-        parts.append("**")
-    else:
-        if segments and _FIXED_LEAF(segments[-1]):
-            parts[-1] = segments[-1]
-        elif len(segments) > 1:
-            parts[-1] = "*"
-        if stem != path:
-            parts.append("")
+    parent, _, leaf = stem.rpartition("/")
+    pattern = _parent_pattern(parent[:_LONGEST_PARENT])
+    if stem and not pattern.endswith("**"):
+        fixed = _FIXED_LEAF(leaf) or (not parent and _SECTION(leaf))
+        pattern += (leaf if fixed else "*") + path[len(stem) :]
     name = _PARAMETER.match(query) if has_query and path != ROBOTS_TXT else None
-    return "/" + "/".join(parts) + (f"?{name[0]}" if name else "")
+    return f"{pattern}?{name[0]}" if name else pattern
+
+
+@lru_cache(maxsize=1024)
+def _parent_pattern(parent: str) -> str:
+    segments = parent.split("/", _DEPTH + 1)[1 : _DEPTH + 1]
+    parts = [segment if _SECTION(segment) else "*" for segment in segments]
+    return "/".join(("", *parts, "**" if len(parts) == _DEPTH else ""))
 
 
 class PagePatterns(dict[str, str]):

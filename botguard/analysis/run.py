@@ -62,8 +62,7 @@ class _Reader:
         self.example = ""
 
     def read(self, path: Path, progress: Callable[[Path, int], None]) -> LogFile:
-        file, parser = LogFile(str(path)), LogParser(self._formats)
-        before = self._tally.crawlers.requests()
+        file, parser = LogFile(str(path)), LogParser(self._formats, self._tally.unused_fields)
         parsed, example = False, ""
         waiting = bytearray()
         for block in read_blocks(path, self._warn, lambda position: progress(path, position)):
@@ -79,7 +78,7 @@ class _Reader:
                 self._count(parser, bytes(waiting), file)
                 waiting.clear()
         self._count(parser, bytes(waiting), file)
-        file.bots = self._tally.crawlers.requests() - before
+        self._tally.end_file(file)
         if file.lines and not parsed:
             self._warn(f"{printable(file.path)}: {why_unparsed(example)}")
         self.parsed_any |= parsed
@@ -88,7 +87,7 @@ class _Reader:
     def _count(self, parser: LogParser, block: bytes, file: LogFile) -> int:
         """Gives the number of lines."""
         table = parser.tabulate(block)
-        self._tally.count(table.columns, file.load)
+        self._tally.count(table.columns)
         file.unparsed += table.unparsed
         self.example = self.example or table.example
         return len(table.line_numbers) + table.unparsed

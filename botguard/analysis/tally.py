@@ -1,18 +1,19 @@
 """Adds up blocks of requests, a column at a time."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from datetime import tzinfo
 from itertools import compress, groupby
 
 from botguard.analysis.crawlers import BotNames, CrawlerTallies
-from botguard.analysis.heavy import HeavyTable
+from botguard.analysis.heavy import HeavyAddresses, HeavyTable
 from botguard.analysis.paths import PagePatterns
+from botguard.analysis.weights import load_of, weigh
 from botguard.logs.columns import Columns
-from botguard.model.addresses import NetworkSet, client_of, network_of, real_address
+from botguard.model.addresses import NetworkSet, real_address
 from botguard.model.bots import Directory
-from botguard.report.history import History, Load, LogFile
+from botguard.report.history import History, LogFile
 from botguard.report.periods import local_hour
 from botguard.settings.schema import Settings
 
@@ -47,17 +48,17 @@ class Tally:
         self._patterns = PagePatterns(settings.pages.assets, settings.pages.not_assets)
         self._names = BotNames(directory, only_bot)
         self._local_hours = _LocalHours(zone)
-        self.crawlers = CrawlerTallies(self._names)
-        self._hours: defaultdict[int, Load] = defaultdict(Load)
-        self._addresses, self._clients, self._networks, self._paths = (
-            HeavyTable() for _ in range(4)
-        )
+        self._crawlers = CrawlerTallies(self._names)
+        self._hours: Counter[int] = Counter()  # of weights
+        self._addresses, self._paths = HeavyAddresses(), HeavyTable()
+        self._in_file = 0
+        self._before_file: Counter[str] = Counter()
         self._statuses: Counter[int] = Counter()
         self._first, self._last = math.inf, -math.inf
         self._timed = False
+        self.unused_fields = ("method", "referer", "user", "host", *["status"] * (not only_bot))
 
-    def count(self, columns: Columns, total: Load) -> None:
-        """Also adds the block's load to `total`."""
+    def count(self, columns: Columns) -> None:
         columns, names = self._wanted(columns)
         if not (times := columns.times):
             return
@@ -66,29 +67,31 @@ class Tally:
         hours = self._local_hours.of(times, first, last)
         addresses = self._client_addresses(columns)
         pages = list(map(self._patterns.__getitem__, columns.targets()))
-        sizes = columns.numbers("size")
-        seconds = [0.0] * len(times)
+        seconds = columns.seconds()
+        weights = weigh(columns.numbers("size"), pages, names, seconds)
 
-        self._addresses.count(zip(addresses, pages, sizes, names, strict=True))
-        self._paths.count(compress(zip(pages, pages, sizes, names, strict=True), pages))
-        if any(timings := columns.seconds()):
-            self._timed = True
-            seconds = [timing or 0.0 for timing in timings]
-            self._addresses.add_seconds(addresses, seconds)
-            self._paths.add_seconds(pages, seconds)
-        self.crawlers.count(names, zip(times, hours, addresses, pages, sizes, seconds, strict=True))
-        self._count_hours(hours, pages, sizes, seconds, total)
+        self._timed = self._timed or seconds.count(None) < len(seconds)
+        self._addresses.add(addresses, weights, names)
+        self._paths.add(list(filter(None, pages)), compress(weights, pages))
+        self._paths.prune_if_full()
+        self._crawlers.count(names, zip(times, hours, addresses, pages, weights, strict=True))
         if self._only_bot:
             self._statuses.update(columns.numbers("status"))
-        self._paths.prune_if_full()
-        if self._addresses.full:
-            self._group_addresses()
+        end = 0
+        for hour, run in groupby(hours):
+            start, end = end, end + len(list(run))
+            weight = sum(weights[start:end])
+            self._hours[hour] += weight
+            self._in_file += weight
+
+    def end_file(self, file: LogFile) -> None:
+        requests = self._crawlers.requests()
+        file.load, file.bots = load_of(self._in_file), requests - self._before_file
+        self._in_file, self._before_file = 0, requests
 
     def history(self, files: list[LogFile], unparsed_example: str) -> History:
-        self._group_addresses()
-        crawlers, load = self.crawlers.heaviest_first(), Load()
-        for file in files:
-            load.add(file.load)
+        clients, networks = self._addresses.clients_and_networks()
+        crawlers, load = self._crawlers.heaviest_first(), load_of(self._hours.total())
         return History(
             zone=self._zone,
             only_bot=crawlers[0].bot.name if self._only_bot and crawlers else self._only_bot,
@@ -98,10 +101,10 @@ class Tally:
             timed=self._timed,
             first_seen=self._first if load.requests else None,
             last_seen=self._last if load.requests else None,
-            hours=dict(sorted(self._hours.items())),
+            hours={hour: load_of(weight) for hour, weight in sorted(self._hours.items())},
             crawlers=crawlers,
-            clients=self._clients.heaviest(),
-            networks=self._networks.heaviest(),
+            clients=clients,
+            networks=networks,
             paths=self._paths.heaviest(),
             statuses=dict(sorted(self._statuses.items())),
         )
@@ -122,31 +125,3 @@ class Tally:
             return addresses
         pairs = zip(addresses, columns.text("forwarded"), strict=True)
         return [real_address(peer, hops, self._trusted) if hops else peer for peer, hops in pairs]
-
-    def _count_hours(
-        self,
-        hours: list[int],
-        pages: list[str],
-        sizes: list[int],
-        seconds: list[float],
-        total: Load,
-    ) -> None:
-        end = 0
-        for hour, run in groupby(hours):
-            start, end = end, end + len(list(run))
-            requests, assets = end - start, pages[start:end].count("")
-            load = Load(requests, requests - assets, sum(sizes[start:end]), sum(seconds[start:end]))
-            self._hours[hour].add(load)
-            total.add(load)
-
-    def _group_addresses(self) -> None:
-        """An address is counted as logged, and read as a number only once in a while."""
-        entries = self._addresses.entries
-        while entries:
-            address, entry = entries.popitem()
-            if address:
-                self._clients.absorb(client_of(address) or address, entry)
-            if network := network_of(address):
-                self._networks.absorb(network, entry)
-        self._clients.prune_if_full()
-        self._networks.prune_if_full()

@@ -157,7 +157,7 @@ def _add_credits(history: History, settings: Settings, warn: Callable[[str], Non
         return
     start, end = history.first_seen // HOUR * HOUR, (history.last_seen // HOUR + 1) * HOUR
     try:
-        history.credits = credit_history(settings, start, end)
+        history.credits = [(p.time, p.balance) for p in credit_history(settings, start, end)]
     except BotguardError as error:
         warn(f"the report has no credit balance: {error}")
         return

@@ -6,7 +6,7 @@ from functools import cache
 
 from botguard.logs.escapes import hide_quotes, unescape
 from botguard.logs.json_layout import JsonLayout, read_object
-from botguard.logs.layout import Layout, format_text
+from botguard.logs.layout import Layout, Row, format_text
 
 AnyLayout = Layout | JsonLayout
 
@@ -17,6 +17,18 @@ _PROXY_MANAGER = (
     " [Length $body_bytes_sent] [Gzip $gzip_ratio]"
 )
 _PROXY_MANAGER_END = '"$http_user_agent" "$http_referer"'
+_WITH_ANY_TAIL = (
+    f"$remote_addr - {_REQUEST} {_HEADERS}",
+    f"$host $remote_addr - {_REQUEST} {_HEADERS}",
+    f"$remote_addr - [$the_real_ip] - {_REQUEST} {_HEADERS}",  # older ingress-nginx
+)
+_EXACT = (
+    f"$remote_addr - {_REQUEST}",
+    f"$host $remote_addr - {_REQUEST}",
+    f"[$time_local] $upstream_cache_status $upstream_status $status - {_PROXY_MANAGER}"
+    f" [Sent-to $server] {_PROXY_MANAGER_END}",
+    f"[$time_local] $status - {_PROXY_MANAGER} {_PROXY_MANAGER_END}",
+)
 _NAMES_OF_AUTO = {"auto", "combined", "main", "common", "json"}
 
 # None of these can match the start of a bare line, whose second or third word is a dash.
@@ -30,27 +42,19 @@ _PREFIX = re.compile(
 )
 
 
-def layouts_for(formats: Iterable[str]) -> list[AnyLayout]:
+def layouts_for(formats: Iterable[str], leave_out: Row = ()) -> list[AnyLayout]:
     """ConfigError if one of the formats cannot be used."""
-    return [layout for text in formats for layout in _layouts(format_text(text))]
+    return [layout for text in formats for layout in _layouts(format_text(text), leave_out)]
 
 
 @cache
-def _layouts(log_format: str) -> tuple[AnyLayout, ...]:
+def _layouts(log_format: str, leave_out: Row) -> tuple[AnyLayout, ...]:
     if log_format.lower() not in _NAMES_OF_AUTO:
-        return (Layout(log_format),)
+        return (Layout(log_format, False, leave_out),)
     return (
-        Layout(f"$remote_addr - {_REQUEST} {_HEADERS}", any_tail=True),
-        Layout(f"$host $remote_addr - {_REQUEST} {_HEADERS}", any_tail=True),
+        *(Layout(text, True, leave_out) for text in _WITH_ANY_TAIL),
+        *(Layout(text, False, leave_out) for text in _EXACT),
         JsonLayout(),
-        Layout(f"$remote_addr - {_REQUEST}"),
-        Layout(f"$host $remote_addr - {_REQUEST}"),
-        Layout(f"$remote_addr - [$the_real_ip] - {_REQUEST} {_HEADERS}", any_tail=True),
-        Layout(
-            f"[$time_local] $upstream_cache_status $upstream_status $status - {_PROXY_MANAGER}"
-            f" [Sent-to $server] {_PROXY_MANAGER_END}"
-        ),
-        Layout(f"[$time_local] $status - {_PROXY_MANAGER} {_PROXY_MANAGER_END}"),
     )
 
 

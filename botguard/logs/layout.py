@@ -12,7 +12,7 @@ from botguard.model.text import printable
 Row = tuple[str, ...]
 
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
-_TAIL = r'(?: "(?P<forwarded>[^"]*+)")?(?P<tail>(?:[ \t].*)?)'
+_TAIL = r'(?:\Z|(?: "(?P<forwarded>[^"]*+)"|)(?P<tail>[ \t].*|))'
 
 
 class Layout:
@@ -22,13 +22,14 @@ class Layout:
     such line, so what it takes has one reading. `read_loosely` takes them too.
     """
 
-    def __init__(self, log_format: str, any_tail: bool = False) -> None:
+    def __init__(self, log_format: str, any_tail: bool, leave_out: Row) -> None:
         pieces = _VARIABLE.split(log_format)
         self._literals = pieces[::3]
         self._variables = [
             (a or b).lower() for a, b in zip(pieces[1::3], pieces[2::3], strict=True)
         ]
         self._tail = _TAIL if any_tail else ""
+        self._leave_out = leave_out
         self._field_at = _choose_fields(self._variables)
         fields = self._field_at.values()
         if "time" not in fields:
@@ -88,7 +89,10 @@ class Layout:
         regex = re.escape(self._literals[0])
         for index, literal in enumerate(self._literals[1:]):
             regex += self._variable_regex(index, loose) + re.escape(literal)
-        return re.compile(regex + self._tail, re.ASCII | re.DOTALL)
+        regex += self._tail
+        for field in self._leave_out:
+            regex = regex.replace(f"(?P<{field}>", "(?:")
+        return re.compile(regex, re.ASCII | re.DOTALL)
 
     def _variable_regex(self, index: int, loose: bool) -> str:
         variable, field = self._variables[index], self._field_at.get(index)
@@ -99,6 +103,8 @@ class Layout:
         if field != "request":
             return f"(?P<{field}>{shape})" if field else f"(?:{shape})"
         if self._literals[index + 1].startswith('"'):
+            if not loose:
+                return r'(?:(?P<method>[A-Z_-]++) (?P<target>[^"]*) HTTP/|(?![A-Z_-]++ ))[^"]*+'
             return r'(?:(?P<method>[A-Z_-]++) (?P<target>[^"]*(?= HTTP/)|[^"]*+))?+[^"]*+'
         return rf"(?:(?P<method>[A-Z_-]++) (?P<target>[^ ]*) HTTP/[0-9.]++|{shape})"
 

@@ -40,8 +40,9 @@ class _Part(NamedTuple):
 class LogParser:
     """Reads one file. Lines of different layouts may be mixed in it."""
 
-    def __init__(self, formats: Sequence[str] = ("auto",)) -> None:
-        self._layouts = layouts_for([formats] if isinstance(formats, str) else formats)
+    def __init__(self, formats: Sequence[str] = ("auto",), leave_out: Row = ()) -> None:
+        """Fields in `leave_out` may come back empty, which saves a little time."""
+        self._layouts = layouts_for([formats] if isinstance(formats, str) else formats, leave_out)
         self._likeliest_first = list(self._layouts)
         self._wary = False
 

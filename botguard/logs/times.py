@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
+from operator import add, itemgetter
 
 from botguard.model.text import MONTHS
 
 _LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
-_MAX_REMEMBERED = 4096
+_SECONDS_PAST = {f":{m:02}:{s:02}": m * 60.0 + s for m in range(60) for s in range(61)}
+_hour_of, _clock_of = itemgetter(slice(14)), itemgetter(slice(14, 20))
 
 _LOCAL_HOUR = re.compile(r"(\d\d)/(\w{3})/(\d{4}):(\d\d) ([+-]\d{4})")
 _NUMBER = re.compile(r"\d{1,6}(?:\.\d{1,9})?")
@@ -19,46 +23,27 @@ _NAMED_REQUEST = re.compile(rf"\b(?:rt|req(?:uest)?_time)[=:] ?\"?({_TIMING})", 
 _BARE = re.compile(rf" \"?({_TIMING})(?![^ \"])", re.ASCII)
 
 
-class _HourStarts(dict[str, float]):
-    """From `03/Mar/2026:10 +0100` to when that hour began."""
-
-    def __missing__(self, hour: str) -> float:
-        parts = _LOCAL_HOUR.fullmatch(hour)
-        if not parts:
-            raise ValueError(hour)
-        day, month, year, hours, zone = parts.groups()
-        number = MONTHS.index(month.title()) + 1
-        start = _in_range(datetime.fromisoformat(f"{year}-{number:02}-{day}T{hours}{zone}"))
-        if len(self) > _MAX_REMEMBERED:
-            self.clear()
-        self[hour] = start
-        return start
-
-
-class _SecondsPast(dict[str, float]):
-    """From `:15:00` to seconds past the hour."""
-
-    def __missing__(self, clock: str) -> float:
-        if not re.fullmatch(r":[0-5][0-9]:(?:[0-5][0-9]|60)", clock):
-            raise ValueError(clock)
-        self[clock] = seconds = int(clock[1:3]) * 60.0 + int(clock[4:])
-        return seconds
-
-
-_hour_starts, _seconds_past = _HourStarts(), _SecondsPast()
+@lru_cache(maxsize=1024)
+def _hour_start(hour: str, zone: str) -> float:
+    """From `03/Mar/2026:10` and ` +0100`."""
+    parts = _LOCAL_HOUR.fullmatch(hour + zone)
+    if not parts:
+        raise ValueError(hour)
+    day, month, year, hours, offset = parts.groups()
+    number = MONTHS.index(month.title()) + 1
+    return _in_range(datetime.fromisoformat(f"{year}-{number:02}-{day}T{hours}{offset}"))
 
 
 def read_times(stamps: Sequence[str]) -> list[float]:
     """Each `$time_local`, `$time_iso8601` or `$msec`; -1 for what is not a time."""
-    try:
-        return _local_times(stamps)
-    except ValueError:
-        return list(map(_any_time, stamps))
-
-
-def _local_times(stamps: Sequence[str]) -> list[float]:
-    hours, seconds = _hour_starts, _seconds_past
-    return [hours[stamp[:14] + stamp[20:]] + seconds[stamp[14:20]] for stamp in stamps]
+    zone = stamps[0][20:] if stamps else ""
+    if zone.startswith(" ") and "".join(stamps).count(zone) == len(stamps):
+        with suppress(ValueError, KeyError):  # the usual block, done without a Python loop
+            hours = list(map(_hour_of, stamps))
+            starts = {hour: _hour_start(hour, zone) for hour in set(hours)}
+            seconds = map(_SECONDS_PAST.__getitem__, map(_clock_of, stamps))
+            return list(map(add, map(starts.__getitem__, hours), seconds))
+    return list(map(_any_time, stamps))
 
 
 def _any_time(stamp: str) -> float:
@@ -66,9 +51,9 @@ def _any_time(stamp: str) -> float:
         if stamp[4:5] == "-":
             return _in_range(datetime.fromisoformat(stamp))
         if stamp[2:3] == "/":
-            return _local_times((stamp,))[0]
+            return _hour_start(_hour_of(stamp), stamp[20:]) + _SECONDS_PAST[_clock_of(stamp)]
         return float(stamp) if 0 <= float(stamp) < _LAST_TIME else -1
-    except ValueError:
+    except (ValueError, KeyError):
         return -1
 
 

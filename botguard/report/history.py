@@ -7,7 +7,6 @@ from datetime import tzinfo
 from typing import Literal
 
 from botguard.model.bots import Bot
-from botguard.model.events import CreditPoint
 
 Grouping = Literal["hour", "day", "file"]
 
@@ -16,12 +15,14 @@ Grouping = Literal["hour", "day", "file"]
 class Load:
     requests: int = 0
     pages: int = 0
+    by_bots: int = 0  # of the requests
     bytes: int = 0
     seconds: float = 0.0  # of server time, where the log has it
 
     def add(self, other: "Load") -> None:
         self.requests += other.requests
         self.pages += other.pages
+        self.by_bots += other.by_bots
         self.bytes += other.bytes
         self.seconds += other.seconds
 
@@ -32,7 +33,7 @@ class Heavy:
 
     name: str
     load: Load
-    mostly: str  # the bot that sent most of its requests, if one did
+    last_bot: str  # the latest name under which a bot came from it, if any
     at_least: bool  # the table was full, so earlier requests may have been dropped
 
 
@@ -94,7 +95,7 @@ class History:
     networks: list[Heavy]
     paths: list[Heavy]
     statuses: dict[int, int]  # only with only_bot
-    credits: list[CreditPoint] = field(default_factory=list)
+    credits: list[tuple[float, float]] = field(default_factory=list)  # times and balances
     findings: list[str] = field(default_factory=list)
 
     @property

@@ -49,7 +49,7 @@ def as_document(history: History, by: Grouping | None) -> dict[str, Any]:
     if history.only_bot:
         document["statuses"] = history.statuses
     if history.credits:
-        document["credits"] = {iso(point.time): point.balance for point in history.credits}
+        document["credits"] = {iso(time): balance for time, balance in history.credits}
     return document
 
 
@@ -80,7 +80,8 @@ def _heavy(history: History, heavy: Heavy) -> dict[str, Any]:
     return {
         "name": printable(heavy.name),
         **_load(history, heavy.load),
-        "mostly": printable(heavy.mostly) or None,
+        "by_bots": heavy.load.by_bots,
+        "last_bot": printable(heavy.last_bot) or None,
         "at_least": heavy.at_least,
     }
 

@@ -69,5 +69,5 @@ def _chart(history: History, hours: int) -> Chart:
         when = words.hour(number * hours) if hours < 24 else words.day(number * hours // 24)
         counts = (f"{name} {value:,}" for name, value in zip(names, values, strict=True) if value)
         bars.append(Bar(start, end, values, f"{when}: {'; '.join(counts)}"))
-    balance = [(point.time, point.balance) for point in history.credits]
-    return time_chart(names, bars, {"CPU credit balance": balance}, history.zone, len(greys))
+    lines = {"CPU credit balance": history.credits}
+    return time_chart(names, bars, lines, history.zone, len(greys))

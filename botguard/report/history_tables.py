@@ -116,14 +116,18 @@ def _heavy_table(history: History, title: str, heading: str, heaviest: list[Heav
         }
         if heaviest is history.paths:
             del row["Requests"]  # all of which are pages
-        if not history.only_bot and any(other.mostly for other in heaviest):
-            row["Mostly"] = printable(heavy.mostly, 24)
+        if not history.only_bot:
+            row["Bots"] = percent(heavy.load.by_bots, heavy.load.requests)
+            if any(other.last_bot for other in heaviest):
+                row["Last bot"] = printable(heavy.last_bot, 24)
         rows.append(row)
     return Table(title, rows)
 
 
 def footnotes(history: History) -> Iterator[str]:
     yield "A page is a request that is not for a static asset. Share is of all pages."
+    if not history.only_bot:
+        yield "Bots is the share of a row's own requests that came from bots."
     if history.timed:
         yield "Time is server time: the upstream's where logged, else the whole request's."
     heavies = (*history.clients, *history.networks, *history.paths)

@@ -38,9 +38,8 @@ def print_history(out: Console, history: History, by: Grouping | None, top: int)
         for table in detail_tables(history):
             _print_table(out, table if table.title == "Statuses" else _head(table, min(top, 10)))
     if history.credits:
-        balance = {"balance": [(point.time, point.balance) for point in history.credits]}
         out.print("\nCPU credits", style="bold")
-        out.print("\n".join(chart(balance, min(out.width, _WIDE), 8)))
+        out.print("\n".join(chart({"balance": history.credits}, min(out.width, _WIDE), 8)))
     out.print("", *footnotes(history), sep="\n", style="dim")
 
 
@@ -70,7 +69,7 @@ def _print_table(out: Console, table: Table) -> None:
         return
     headings = list(table.rows[0])
     widths = {key: max(len(key), *(cell_len(row[key]) for row in table.rows)) for key in headings}
-    names = [key for key in headings if key in (headings[0], "Mostly", "Busiest bot")]
+    names = [key for key in headings if key in (headings[0], "Last bot", "Busiest bot")]
     for _ in range(sum(widths.values()) + len(_GAP) * (len(headings) - 1) - out.width):
         widest = max(names, key=widths.__getitem__)
         widths[widest] = max(widths[widest] - 1, min(widths[widest], _NARROWEST_NAME))

@@ -1,0 +1,48 @@
+"""A request's load packed into one integer, so that one addition sums all its figures.
+
+Updating a table of these needs no Python loop, which is the quickest way found.
+"""
+
+from collections.abc import Sequence
+
+from botguard.report.history import Load
+
+# Where each figure starts. Bytes come first, so that a size needs no shifting.
+_REQUESTS, _PAGES, _BY_BOTS, _MICROSECONDS = 90, 130, 170, 210
+_COUNT = 2**40 - 1
+_ASSET = 1 << _REQUESTS
+_PAGE = _ASSET + (1 << _PAGES)
+_BOTS_ASSET, _BOTS_PAGE = (weight + (1 << _BY_BOTS) for weight in (_ASSET, _PAGE))
+
+
+def weigh(
+    sizes: Sequence[int],
+    pages: Sequence[str],
+    bots: Sequence[str],
+    seconds: Sequence[float | None],
+) -> list[int]:
+    weights = [
+        size + ((_BOTS_PAGE if page else _BOTS_ASSET) if bot else (_PAGE if page else _ASSET))
+        for size, page, bot in zip(sizes, pages, bots, strict=True)
+    ]
+    if not any(seconds):
+        return weights
+    return [
+        weight + (round(spent * 1e6) << _MICROSECONDS) if spent else weight
+        for weight, spent in zip(weights, seconds, strict=True)
+    ]
+
+
+def load_of(weight: int) -> Load:
+    return Load(
+        requests=weight >> _REQUESTS & _COUNT,
+        pages=weight >> _PAGES & _COUNT,
+        by_bots=weight >> _BY_BOTS & _COUNT,
+        bytes=weight % _ASSET,
+        seconds=(weight >> _MICROSECONDS) / 1e6,
+    )
+
+
+def rank_of(weight: int) -> int:
+    """Orders by pages, then requests, then bytes."""
+    return weight & (1 << _BY_BOTS) - 1
