@@ -1,6 +1,7 @@
 """Making a rule set live: screen, render, test, reload, confirm, or else put everything back."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from botguard.model.rules import Rule, RuleSet
 from botguard.nginx import files
 from botguard.nginx.check import fault, screen
 from botguard.nginx.instance import Instance
+from botguard.nginx.master import SlowReloadError
 from botguard.nginx.render import Texts, render
 from botguard.settings.schema import Settings
 
@@ -25,7 +27,8 @@ def apply_rules(rule_set: RuleSet, settings: Settings, directory: Directory, now
     shedding = False
     try:
         nginx = Instance(settings.nginx)
-        shedding = bool(nginx.site.own_limits)
+        # A file that cannot be followed may hold a limit_req too, and shedding is always safe.
+        shedding = bool(nginx.site.own_limits or nginx.site.unread)
 
         def texts_for(rules: tuple[Rule, ...]) -> Texts:
             return render(replace(rule_set, rules=rules), settings, directory, shedding=shedding)
@@ -82,13 +85,20 @@ def _install(nginx: Instance, texts: Texts, empty: Texts) -> None:
     try:
         for path, content in _changes(nginx, texts).items():
             files.replace_keeping_old(path, content)
-        if not (objection := nginx.objection()):
-            if nginx.master:
-                nginx.master.reload()
-            files.drop_old(nginx.paths)
-            return
-    finally:
+        objection = nginx.objection()
+        if nginx.master and not objection:
+            nginx.master.reload()
+    except BaseException as error:
         files.put_back(reversed(nginx.paths))
+        if nginx.master and isinstance(error, SlowReloadError):
+            nginx.master.ask_to_reload()
+        raise
+    if not objection:
+        # The rules are live, whatever happens here. The next run would tidy up.
+        with suppress(OSError):
+            files.drop_old(nginx.paths)
+        return
+    files.put_back(reversed(nginx.paths))
     if earlier := nginx.objection():
         raise BotguardError(
             f"nginx's configuration was already broken: {earlier}. Fix that and check with nginx -t"

@@ -36,8 +36,9 @@ class Directive:
                 yield from child.descendants()
 
 
-def read_config(path: Path) -> Directive:
-    """The main file as one block. Judging the configuration is left to `nginx -t`."""
+def read_config(path: Path) -> tuple[Directive, list[Path]]:
+    """The main file as one block, and any files that could not be followed. Judging the
+    configuration is left to `nginx -t`."""
     try:
         path.open("rb").close()
     except OSError as error:
@@ -59,4 +60,5 @@ def read_config(path: Path) -> Directive:
                 if index not in within:
                     yield from expand(files[index]["parsed"], (*within, index))
 
-    return Directive("", (), path.absolute(), 0, tuple(expand(files[0]["parsed"], (0,))))
+    root = Directive("", (), path.absolute(), 0, tuple(expand(files[0]["parsed"], (0,))))
+    return root, [Path(file["file"]) for file in files if file["errors"] and not file["parsed"]]

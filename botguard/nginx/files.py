@@ -17,7 +17,9 @@ def _beside(path: Path, purpose: str) -> Path:
     return path.with_name(f".{path.name}.{purpose}")
 
 
-def write_atomically(path: Path, content: bytes, mode: int = 0o644) -> None:
+def write_atomically(
+    path: Path, content: bytes, mode: int = 0o644, owner: tuple[int, int] | None = None
+) -> None:
     """Never follows a link at `path` or beside it, so root may use it in another user's folder."""
     draft = _beside(path, f"{os.getpid()}.new")
     draft.unlink(missing_ok=True)
@@ -25,6 +27,8 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o644) -> None:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             file.write(content)
             file.flush()
+            if owner:
+                os.fchown(file.fileno(), *owner)
             os.fchmod(file.fileno(), mode)
             os.fsync(file.fileno())
         draft.replace(path)

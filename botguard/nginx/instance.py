@@ -38,7 +38,7 @@ class Instance:
     def needs(self, path: Path) -> bool:
         """Whether the configuration is invalid without this one of botguard's files."""
         rules_file, server_file, _ = self.paths
-        named = any(each.args[0].endswith(path.name) for each in self.site.includes_of(path))
+        named = bool(self.site.includes_of(path, by_name=True))
         return named or (path == rules_file and bool(self.site.includes_of(server_file)))
 
     def objection(self) -> str:

@@ -24,6 +24,10 @@ RELOAD_SECONDS = 30
 _MASTER_TITLE = "nginx: master process "
 
 
+class SlowReloadError(BotguardError):
+    """The master may yet finish, with whichever files it read."""
+
+
 @dataclass(frozen=True)
 class Master:
     process: psutil.Process
@@ -42,28 +46,32 @@ class Master:
 
     def reload(self) -> None:
         """Returns once only new workers take connections. BotguardError if none were started."""
+        # The workers of someone else's reload must not be taken for ours.
+        for _ in _polling():
+            if not self._is_busy():
+                break
         old = self._workers()
-        try:
-            self.process.send_signal(signal.SIGHUP)
-        except psutil.Error as error:
-            raise BotguardError(f"cannot signal nginx's master process: {error}") from None
-        deadline = time.monotonic() + RELOAD_SECONDS
-        pause = 0.01
-        while True:
-            time.sleep(pause := min(pause * 1.5, 0.25))
-            finished, late = self._idle(), time.monotonic() > deadline
+        self.ask_to_reload()
+        for _ in _polling():
+            finished = self._is_busy() is False
             serving = self._workers()
+            if serving and not serving & old:
+                return
             if finished and not old:
                 return  # with `master_process off` there are no workers to watch
-            if serving - old and (late or not serving & old):
-                return
-            if late:
-                raise BotguardError(f"nginx did not reload within {RELOAD_SECONDS} s")
             if finished and not serving - old:
                 raise BotguardError(
                     "nginx passed its test but refused to reload. Its error log says why; "
                     "a port that is in use is a common cause"
                 )
+        if not self._workers() - old:
+            raise SlowReloadError(f"nginx did not reload within {RELOAD_SECONDS} s")
+
+    def ask_to_reload(self) -> None:
+        try:
+            self.process.send_signal(signal.SIGHUP)
+        except psutil.Error as error:
+            raise BotguardError(f"cannot signal nginx's master process: {error}") from None
 
     def _workers(self) -> set[psutil.Process]:
         """Those that take connections. One just forked still has the master's title."""
@@ -76,15 +84,23 @@ class Master:
             }
         return set()
 
-    def _idle(self) -> bool:
-        """The master blocks SIGHUP while it works, and unblocks it only to wait for the next."""
+    def _is_busy(self) -> bool | None:
+        """The master blocks SIGHUP while it works, and unblocks it only to wait for the next.
+        None where the kernel does not show that."""
         try:
             status = Path(f"/proc/{self.process.pid}/status").read_text()
         except OSError:
             raise BotguardError("nginx stopped while it was being reloaded") from None
         masks = re.findall(r"(?:SigPnd|ShdPnd|SigBlk):\s*(\w+)", status)
-        busy = any(int(mask, 16) >> (signal.SIGHUP - 1) & 1 for mask in masks)
-        return "State:\tS" in status and bool(masks) and not busy
+        held = any(int(mask, 16) >> (signal.SIGHUP - 1) & 1 for mask in masks)
+        return (held or "State:\tS" not in status) if masks else None
+
+
+def _polling() -> Iterator[None]:
+    deadline, pause = time.monotonic() + RELOAD_SECONDS, 0.01
+    while time.monotonic() < deadline:
+        yield
+        time.sleep(pause := min(pause * 1.3, 0.25))
 
 
 def find_master(program: Program, config: Directive) -> Master | None:

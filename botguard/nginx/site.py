@@ -51,7 +51,7 @@ class Site:
 
     def __init__(self, nginx: Nginx) -> None:
         self.nginx = nginx
-        self.root = read_config(nginx.config)
+        self.root, self.unread = read_config(nginx.config)
         self.http = next(iter(self.root.children("http")), None)
         ours = {path.resolve() for path in (nginx.rules_file, nginx.server_file, nginx.deny_file)}
         found = list(self.http.descendants()) if self.http else []
@@ -71,8 +71,10 @@ class Site:
             str(pattern.parent.resolve() / pattern.name)
         )
 
-    def includes_of(self, path: Path) -> list[Directive]:
-        return [each for each in self.find("include") if self.takes_in(each, path)]
+    def includes_of(self, path: Path, *, by_name: bool = False) -> list[Directive]:
+        """With `by_name`, not those that reach it through a wildcard."""
+        includes = (each for each in self.find("include") if self.takes_in(each, path))
+        return [each for each in includes if not by_name or each.args[0].endswith(path.name)]
 
     @property
     def own_limits(self) -> list[Directive]:

@@ -7,6 +7,7 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 Cidr = IPv4Network | IPv6Network
 
 _IPV4_MAPPED = IPv6Network("::ffff:0:0/96")
+_BROADCAST = IPv4Network("255.255.255.255")  # no client has it, and nginx reads it as an error
 
 
 def quoted(text: str) -> str:
@@ -42,7 +43,8 @@ def cidr(text: str) -> Cidr:
 
 def in_order(networks: Iterable[Cidr]) -> list[Cidr]:
     """By address, each network just before the ones inside it."""
-    return sorted(set(networks), key=lambda n: (n.version, int(n.network_address), n.prefixlen))
+    readable = set(networks) - {_BROADCAST}
+    return sorted(readable, key=lambda n: (n.version, int(n.network_address), n.prefixlen))
 
 
 def labelling_geo(

@@ -145,7 +145,7 @@ http {{
         return subprocess.run([*self._command, "-t"], capture_output=True, errors="replace")
 
     def start(self):
-        if not self.rules_file.exists():
+        if f"include {self.rules_file}" in self.config.read_text() and not self.rules_file.exists():
             self.apply()
         self.process = subprocess.Popen(self._command, stdin=subprocess.DEVNULL)
         wait_until(lambda: self.process.poll() is not None or self.workers())

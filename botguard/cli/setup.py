@@ -1,0 +1,154 @@
+"""`botguard setup` and `botguard uninstall`."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+from pydantic import ValidationError
+
+from botguard.cli.options import config_option
+from botguard.install import units
+from botguard.install.setup import UNIT_FOLDER, Wishes, given_settings, plan_setup
+from botguard.install.steps import Step, carry_out
+from botguard.install.uninstall import plan_uninstall
+from botguard.model.errors import BotguardError
+from botguard.model.text import printable
+from botguard.settings.channels import Pushover, Slack
+from botguard.settings.load import DEFAULT_PATH
+from botguard.settings.schema import Settings
+
+_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_SECRET_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Ask nothing.")
+
+
+@click.command()
+@config_option
+@click.option(
+    "--observe", "mode", flag_value="observe", help="Decide and alert, but refuse nobody."
+)
+@click.option("--enforce", "mode", flag_value="enforce", help="Apply rules. A first run's default.")
+@click.option("--slack-webhook-file", type=_SECRET_FILE, help="Holds the Slack webhook's URL.")
+@click.option("--pushover-token-file", type=_SECRET_FILE, help="Holds the Pushover app's token.")
+@click.option("--pushover-user-file", type=_SECRET_FILE, help="Holds the Pushover user key.")
+@click.option("--no-test-alert", is_flag=True, help="Do not try the keys first.")
+@dry_run_option
+@yes_option
+def setup(
+    config_path: Path | None,
+    mode: str | None,
+    slack_webhook_file: Path | None,
+    pushover_token_file: Path | None,
+    pushover_user_file: Path | None,
+    no_test_alert: bool,
+    dry_run: bool,
+    yes: bool,
+) -> None:
+    """Start guarding this host: settings, service, and one line in each nginx server block.
+
+    It shows the changes first, and undoes them all if a step fails. Run it again after adding a
+    site or a secret: it changes only what is missing.
+
+    \b
+    Examples:
+      sudo botguard setup
+      sudo botguard setup --yes --observe --slack-webhook-file /root/slack
+    """
+    if bool(pushover_token_file) != bool(pushover_user_file):
+        raise click.UsageError("Pushover needs both --pushover-token-file and --pushover-user-file")
+    if not dry_run:
+        _require_root("setup")
+        if not units.booted():
+            raise BotguardError(
+                "setup needs systemd, which is not running here. Without it, set nginx.apply to "
+                '"direct" and start `botguard run` yourself.'
+            )
+    config_path = (config_path or DEFAULT_PATH).absolute()
+    channels: dict[str, Slack | Pushover] = {}
+    if slack_webhook_file:
+        channels["slack"] = Slack(webhook_url_file=slack_webhook_file)
+    if pushover_token_file:
+        channels["pushover"] = Pushover(
+            token_file=pushover_token_file, user_file=pushover_user_file
+        )
+    is_first = not (UNIT_FOLDER / units.SERVICE).exists()
+    if is_first and not (yes or dry_run or channels) and sys.stdin.isatty():
+        channels.update(_ask_for_keys(given_settings(config_path)))
+
+    plan = plan_setup(Wishes(config_path, mode, channels, test_alert=not no_test_alert))
+    click.echo("\n".join(plan.findings) + "\n", err=True)
+    if _review_and_carry_out(plan.steps, dry_run=dry_run, yes=yes):
+        doing = "guarding this host" if plan.settings.mode == "enforce" else "observing"
+        click.echo(f"botguard is {doing}. Next: sudo botguard doctor, or status", err=True)
+
+
+@click.command()
+@config_option
+@click.option("--purge", is_flag=True, help="Also delete the settings, secrets, state and user.")
+@dry_run_option
+@yes_option
+def uninstall(config_path: Path | None, purge: bool, dry_run: bool, yes: bool) -> None:
+    """Stop guarding this host, and take botguard's lines and files out of nginx.
+
+    Your own edits to nginx since setup are kept. Without any, it is as it was, byte for byte.
+
+    \b
+    Example:
+      sudo botguard uninstall --purge
+    """
+    if not dry_run:
+        _require_root("uninstall")
+    steps = plan_uninstall((config_path or DEFAULT_PATH).absolute(), purge=purge)
+    if _review_and_carry_out(steps, dry_run=dry_run, yes=yes):
+        kept = "" if purge else " The settings and state are kept: --purge deletes them."
+        click.echo(f"botguard is out of nginx and systemd.{kept}", err=True)
+        if Path(sys.prefix).is_relative_to("/opt/botguard"):
+            click.echo(f"To remove the program: sudo rm -r /opt/botguard {units.COMMAND}", err=True)
+
+
+def _require_root(command: str) -> None:
+    if os.geteuid() != 0:
+        raise BotguardError(
+            f"{command} needs root. Run it with sudo, or look first with --dry-run."
+        )
+
+
+def _ask_for_keys(given: Settings) -> Iterator[tuple[str, Slack | Pushover]]:
+    def ask(what: str, *, needed: bool = False) -> str:
+        prompt = f"{what} (not shown{'' if needed else '; Enter to skip'})"
+        default = None if needed else ""
+        return str(
+            click.prompt(prompt, default, hide_input=True, show_default=False, err=True)
+        ).strip()
+
+    while not given.slack.configured and (url := ask("Slack webhook URL")):
+        try:
+            yield "slack", Slack.model_validate({"webhook_url": url})
+            break
+        except ValidationError:
+            click.echo("That should start with https://hooks.slack.com/", err=True)
+    if not given.pushover.configured and (token := ask("Pushover application token")):
+        user = ask("Pushover user key", needed=True)
+        yield "pushover", Pushover.model_validate({"token": token, "user": user})
+
+
+def _review_and_carry_out(steps: Sequence[Step], *, dry_run: bool, yes: bool) -> bool:
+    if not steps:
+        click.echo("Nothing to change.", err=True)
+        return False
+    for line in (line for step in steps for line in step.show()):
+        colour = None if os.environ.get("NO_COLOR") else _COLOURS.get(line[0])
+        click.secho("\t".join(map(printable, line.split("\t"))), fg=colour)
+    if dry_run:
+        click.echo("\nThis was a dry run: nothing was changed.", err=True)
+        return False
+    if not yes and not sys.stdin.isatty():
+        raise BotguardError("there is no terminal to ask on. To go ahead, add --yes.")
+    if not yes:
+        click.confirm("\nGo ahead?", default=True, abort=True, err=True)
+    carry_out(steps)
+    return True

@@ -1,0 +1,118 @@
+"""The service's user, and letting it reach what it needs and no more."""
+
+import grp
+import os
+import pwd
+import shutil
+import subprocess
+from collections.abc import Iterator
+from functools import partial
+from glob import glob
+from pathlib import Path
+
+from botguard.install.steps import Act, Step, run
+from botguard.install.units import USUAL_STATE, is_hidden, log_folders
+from botguard.model.errors import BotguardError
+from botguard.settings.schema import Settings
+
+USER = "botguard"
+_NOBODY = 65534
+
+
+def account() -> pwd.struct_passwd | None:
+    try:
+        return pwd.getpwnam(USER)
+    except KeyError:
+        return None
+
+
+def user_steps(settings: Settings) -> Iterator[Step]:
+    if not account():
+        options = ("--system", "--user-group", "--no-create-home", "--home-dir", "/nonexistent")
+        add = partial(run, "useradd", *options, "--shell", "/usr/sbin/nologin", USER)
+        yield Act(f"Create the system user {USER}", add, remove_user)
+    state = settings.state_dir
+    if not state.exists():
+
+        def make() -> None:
+            state.mkdir(0o750, parents=True)
+            shutil.chown(state, USER, USER)
+
+        yield Act(f"Create {state}", make, partial(shutil.rmtree, state, ignore_errors=True))
+    elif state != USUAL_STATE and not _may("-w", state):  # systemd sees to the usual one
+        raise BotguardError(f"the service cannot write to {state}. Give it to {USER}, or move it.")
+
+
+def remove_user() -> None:
+    if account():
+        run("userdel", USER)
+
+
+def config_steps(path: Path) -> Iterator[Step]:
+    """A file that the operator made private, perhaps for the secrets in it, stays so to others."""
+    if path.exists() and not _may("-r", path):
+        found = path.stat()
+
+        def share() -> None:
+            shutil.chown(path, group=USER)
+            path.chmod(found.st_mode | 0o040)
+
+        def restore() -> None:
+            os.chown(path, -1, found.st_gid)
+            path.chmod(found.st_mode)
+
+        yield Act(f"Let the group {USER} read {path}", share, restore)
+
+
+def missing_grants(settings: Settings) -> dict[Path, str]:
+    """ACL entries for what the group adm does not reach, as with Amazon Linux's logs."""
+    grants: dict[Path, str] = {}
+    logs = [Path(path) for pattern in settings.logs.paths for path in glob(pattern)]
+    for folder in filter(Path.is_dir, {*log_folders(settings), *(log.parent for log in logs)}):
+        closed = [log for log in logs if log.parent == folder and not _may("-r", log)]
+        if closed or not _may("-r", folder):
+            # The default entry covers the files that logrotate makes later.
+            grants[folder] = f"u:{USER}:rx,d:u:{USER}:rx"
+            grants |= dict.fromkeys(closed, f"u:{USER}:r")
+            for above in () if is_hidden(folder) else folder.parents:
+                if not _may("-x", above):
+                    grants.setdefault(above, f"u:{USER}:x")
+    textfile = settings.metrics.textfile
+    if textfile and textfile.parent.is_dir() and not _may("-w", textfile.parent):
+        grants[textfile.parent] = f"u:{USER}:rwx"
+    if grants and not shutil.which("setfacl"):
+        raise BotguardError(
+            f"the service needs access to {min(grants)}, and setfacl is not there to give it. "
+            "Install the package acl, and run this again."
+        )
+    return grants
+
+
+def grant_steps(grants: dict[Path, str]) -> Iterator[Step]:
+    for path, entries in sorted(grants.items()):
+        give = partial(run, "setfacl", "-m", entries, path)
+        yield Act(f"Give {USER} access to {path} ({entries})", give, partial(revoke, path))
+
+
+def revoke(path: Path) -> None:
+    if path.is_dir():
+        logs = (each for each in path.iterdir() if each.is_file() and not each.is_symlink())
+        run("setfacl", "-x", f"u:{USER},d:u:{USER}", path, *logs)
+
+
+def _may(test: str, path: Path) -> bool:
+    """Asks the kernel, as the service. The path is opened first, so only its own mode counts."""
+    if os.geteuid() != 0:
+        return True  # a dry run without root cannot tell
+    entry = account()
+    descriptor = os.open(path, os.O_PATH)
+    try:
+        return not subprocess.run(
+            ["test", test, f"/proc/self/fd/{descriptor}"],
+            pass_fds=[descriptor],
+            user=entry.pw_uid if entry else _NOBODY,
+            group=entry.pw_gid if entry else _NOBODY,
+            extra_groups=[group.gr_gid for group in grp.getgrall() if group.gr_name == "adm"],
+        ).returncode
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,30 @@
+"""Adding keys to the configuration file, while keeping whatever the operator wrote in it."""
+
+import re
+from collections.abc import Mapping
+
+from botguard.settings.example import toml_value
+
+HEADING = "# botguard's settings. After an edit: sudo systemctl reload botguard\n"
+
+
+def with_keys(text: str, values: Mapping[str, object]) -> str:
+    """A key is "mode" or "section.key". The caller parses the result, to catch odd layouts."""
+    text = text.removesuffix("\n") + "\n" if text else HEADING
+    ending = "\r\n" if "\r\n" in text else "\n"
+    for key, value in values.items():
+        section, _, name = key.rpartition(".")
+        line = f"{name} = {toml_value(value)}"
+        header = re.search(rf"^[ \t]*\[ *{section} *\].*\n", text, re.M) if section else None
+        if section and not header:
+            text += f"{ending}[{section}]{ending}{line}{ending}"
+            continue
+        start = header.end() if header else 0
+        following = re.compile(r"^[ \t]*\[[\[\w. \]]+\]", re.M).search(text, start)
+        body = text[start : following.start() if following else None]
+        if old := re.search(rf"""^[ \t]*{name} *= *["']\w*["']""", body, re.M):
+            text = text[: start + old.start()] + line + text[start + old.end() :]
+        else:
+            end = text.index("\n", start + len(body.rstrip()) - 1) + 1 if body.strip() else start
+            text = text[:end] + line + ending + text[end:]
+    return text

@@ -1,0 +1,58 @@
+"""What setup found on the host, and what the operator should know before agreeing."""
+
+from collections.abc import Iterator
+
+from botguard.alerts.channels import configured_names
+from botguard.host.errors import AwsError
+from botguard.host.identity import identify
+from botguard.install.survey import find_logs, is_followed
+from botguard.install.units import program_folders
+from botguard.model.text import plural
+from botguard.nginx.instance import Instance
+from botguard.settings.schema import Settings
+
+
+def findings(nginx: Instance, settings: Settings) -> Iterator[str]:
+    servers = plural(len(nginx.site.servers), "server block")
+    yield f"nginx     {nginx.config}, {servers}, {'running' if nginx.master else 'not running'}"
+    yield f"Logs      {', '.join(settings.logs.paths)}"
+    yield f"Instance  {_instance(settings)}"
+    channels = [name.title() for name in configured_names(settings)]
+    yield f"Alerts    {', '.join(channels) or 'the journal only'}"
+    yield from (f"Note      {note}" for note in _notes(nginx, settings))
+
+
+def _instance(settings: Settings) -> str:
+    if not settings.aws.enabled:
+        return "AWS is turned off, so pressure comes from local CPU time"
+    try:
+        found = identify(settings.aws)
+    except AwsError as error:
+        return str(error)
+    return f"{found.instance_type or 'type unknown'}, {found.instance_id} in {found.region}"
+
+
+def _notes(nginx: Instance, settings: Settings) -> Iterator[str]:
+    logs, site = find_logs(nginx), nginx.site
+    yield from logs.skipped
+    for path in logs.paths:
+        if "*" not in path and not is_followed(path, settings.logs):
+            yield f"nginx also logs to {path}. To follow it, add it to logs.paths."
+    for file in site.unread:
+        yield f"{file} could not be parsed. Add the include to any server in it by hand."
+    for server in site.servers:
+        if server.bypass:
+            yield f"Move the include above the {server.bypass.name} at {server.bypass.place}."
+        if server.numbered_capture:
+            yield (
+                f"{server.numbered_capture.place} reads server_name's capture by number, which a "
+                "client named by a rule would lose. Name it: (?<site>...) and $site."
+            )
+    if site.own_limits:
+        yield (
+            f"The site has its own rate limits ({site.own_limits[0].place}). To keep them whole, "
+            "a throttle will refuse a share of a crawler's requests."
+        )
+    for folder in program_folders():
+        if folder.stat().st_uid != 0:
+            yield f"Root will run code in {folder}, which is not root's. install.sh is safer."

@@ -1,0 +1,68 @@
+"""The steps that put botguard into nginx's configuration, and those that take it out."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from botguard.crawlers.directory import CrawlerDirectory
+from botguard.install.includes import with_includes, without_includes
+from botguard.install.steps import Act, Step, Write
+from botguard.model.errors import BotguardError
+from botguard.model.rules import RuleSet
+from botguard.nginx.instance import Instance
+from botguard.nginx.render import render
+from botguard.settings.schema import Settings
+
+_PURPOSES = ("the rules, none yet", "included by each server", "optional deny lines")
+
+
+def adding(nginx: Instance, settings: Settings) -> list[Write]:
+    """In an order that leaves the configuration valid after each."""
+    empty = render(RuleSet(), settings, CrawlerDirectory())
+    new = [
+        Write(path, text.encode(), summary=purpose)
+        for path, text, purpose in zip(nginx.paths, empty, _PURPOSES, strict=True)
+        if not path.exists()
+    ]
+    edited = with_includes(nginx.site)
+    return [*new, *(Write(path, edited[path]) for path in _http_first(nginx, edited))]
+
+
+def removing(nginx: Instance, edited_before: Iterable[Path]) -> list[Write]:
+    edited = without_includes(nginx.site, edited_before)
+    edits = [Write(path, edited[path]) for path in reversed(_http_first(nginx, edited))]
+    return [*edits, *(Write(path, None) for path in reversed(nginx.paths) if path.exists())]
+
+
+def _http_first(nginx: Instance, paths: Iterable[Path]) -> list[Path]:
+    """A server's include is invalid until the http block has the rules."""
+    http = nginx.site.http or nginx.site.root
+    return sorted(paths, key=lambda path: (path != http.file.resolve(), path))
+
+
+def made_live(nginx: Instance, writes: list[Write]) -> list[Step]:
+    """The writes, then a test and a reload. Undoing reloads again, once the files are back."""
+    if not writes:
+        return []
+    reloaded = []
+
+    def check(problem: str) -> None:
+        if objection := nginx.objection():
+            raise BotguardError(f"{problem}: {objection}")
+
+    def test_and_reload() -> None:
+        check("nginx refuses the change")
+        if nginx.master:
+            nginx.master.reload()
+            reloaded.append(nginx.master)
+
+    def reload_again() -> None:
+        for master in reloaded:
+            master.reload()
+
+    def check_first() -> None:
+        # It may be broken only for lack of our files, or by them.
+        if not any(write.path in nginx.paths and nginx.needs(write.path) for write in writes):
+            check("nginx's configuration is already broken")
+
+    summary = "Test and reload nginx" if nginx.master else "Test nginx, which is not running"
+    return [Act(do=check_first, undo=reload_again), *writes, Act(summary, test_and_reload)]

@@ -1,0 +1,144 @@
+"""What `botguard setup` would change on this host."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from botguard.alerts.channels import configured_channels, host_name, send_test
+from botguard.install import access, nginx_steps, units
+from botguard.install.config_file import with_keys
+from botguard.install.findings import findings
+from botguard.install.record import Record
+from botguard.install.steps import Act, Step, Write, missing_folders
+from botguard.install.survey import choose_files, find_logs
+from botguard.model.errors import BotguardError, ConfigError
+from botguard.nginx.instance import Instance
+from botguard.settings.channels import Pushover, Slack
+from botguard.settings.load import load_settings, parse_settings
+from botguard.settings.nginx import Nginx
+from botguard.settings.schema import Settings
+
+UNIT_FOLDER = Path("/etc/systemd/system")
+
+
+@dataclass(frozen=True)
+class Wishes:
+    config_path: Path
+    mode: str | None = None  # None: as the file says, else enforce
+    channels: Mapping[str, Slack | Pushover] = field(default_factory=dict)  # with their secrets
+    test_alert: bool = True
+    unit_folder: Path = UNIT_FOLDER
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    findings: list[str]
+    steps: list[Step]  # empty if there is nothing to change
+
+
+def given_settings(config_path: Path) -> Settings:
+    return load_settings(config_path) if config_path.exists() else Settings()
+
+
+def plan_setup(wishes: Wishes) -> Plan:
+    given = given_settings(wishes.config_path)
+    if given.nginx.apply == "direct":
+        raise ConfigError(
+            f'{wishes.config_path}: remove nginx.apply = "direct": the service runs unprivileged'
+        )
+    nginx = Instance(choose_files(given.nginx))
+    secrets = dict(_secret_files(wishes, given))
+    text = (
+        wishes.config_path.read_bytes().decode("utf-8-sig") if wishes.config_path.exists() else ""
+    )
+    if keys := dict(_missing_keys(wishes, given, nginx)):
+        text = with_keys(text, keys)
+    settings = parse_settings(text, f"{wishes.config_path}, with {', '.join(keys)} added")
+
+    config = [Write(wishes.config_path, text.encode())] if keys else []
+    config += (
+        Write(path, secret, mode=0o600, summary="root only") for path, secret in secrets.items()
+    )
+    unit_files = [
+        Write(wishes.unit_folder / name, unit.encode(), summary="systemd")
+        for name, unit in units.unit_texts(wishes.config_path, settings).items()
+    ]
+    in_nginx = nginx_steps.adding(nginx, settings)
+    grants = access.missing_grants(settings)
+    record = Record.read(wishes.config_path).plus(
+        folders=(folder for path in nginx.paths for folder in missing_folders(path)),
+        edited=(write.path for write in in_nginx if write.old is not None),
+        granted=grants,
+    )
+    for_service: list[Step] = [
+        *access.user_steps(settings),
+        *(write for write in (*config, *unit_files) if write.needed),
+        *access.config_steps(wishes.config_path),
+        *access.grant_steps(grants),
+    ]
+    steps: list[Step] = []
+    is_first = not (wishes.unit_folder / units.SERVICE).exists()
+    if wishes.test_alert and (is_first or any(write.needed for write in config if write.summary)):
+        steps += _test_alerts(settings, wishes)
+    recording = Write(Record.path_for(wishes.config_path), record, summary="for uninstall")
+    steps += [recording] if recording.needed else []
+    steps += nginx_steps.made_live(nginx, in_nginx)
+    if for_service or not units.those("active") == units.those("enabled") == list(units.STARTED):
+        doing = "enforcing" if settings.mode == "enforce" else "observing"
+        starting = Act(f"Start botguard, {doing}, now and at boot", units.start, units.stop)
+        steps += (units.restoring(), *for_service, starting)
+    return Plan(settings, list(findings(nginx, settings)), steps)
+
+
+def _missing_keys(wishes: Wishes, given: Settings, nginx: Instance) -> Iterator[tuple[str, object]]:
+    """Only what the file does not say and the defaults get wrong, so that it stays short."""
+    if "mode" not in given.model_fields_set or wishes.mode not in (None, given.mode):
+        yield "mode", wishes.mode or "enforce"
+    logs = find_logs(nginx)
+    if "paths" not in given.logs.model_fields_set:
+        if not logs.paths:
+            raise BotguardError(
+                " ".join((*logs.skipped, "nginx writes no access log that botguard can follow."))
+                + " Add `access_log /var/log/nginx/access.log;` to its http block."
+            )
+        if logs.paths != given.logs.paths:
+            yield "logs.paths", logs.paths
+    if "format" not in given.logs.model_fields_set and logs.formats != given.logs.format:
+        yield "logs.format", logs.formats
+    for key in Nginx.model_fields:
+        if (value := getattr(nginx.site.nginx, key)) != getattr(given.nginx, key):
+            yield f"nginx.{key}", str(value)
+    for section, channel in wishes.channels.items():
+        for name in channel.secrets:
+            if getattr(getattr(given, section), name):
+                raise ConfigError(f"{wishes.config_path} already holds {section}.{name}: edit it")
+            if not getattr(getattr(given, section), f"{name}_file"):
+                yield f"{section}.{name}_file", str(_secret_path(wishes, given, section, name))
+
+
+def _secret_path(wishes: Wishes, given: Settings, section: str, name: str) -> Path:
+    usual = wishes.config_path.parent / "secrets" / f"{section}_{name}"
+    return getattr(getattr(given, section), f"{name}_file") or usual
+
+
+def _secret_files(wishes: Wishes, given: Settings) -> Iterator[tuple[Path, bytes]]:
+    for section, channel in wishes.channels.items():
+        for name in channel.secrets:
+            yield _secret_path(wishes, given, section, name), f"{channel.reveal(name)}\n".encode()
+
+
+def _test_alerts(settings: Settings, wishes: Wishes) -> Iterator[Step]:
+    """They go first: a mistyped key is the likeliest failure, and then there is nothing to undo."""
+    with_new_secrets = {
+        section: getattr(settings, section).model_copy(
+            update={
+                key: getattr(new, key) for name in new.secrets for key in (name, f"{name}_file")
+            }
+        )
+        for section, new in wishes.channels.items()
+    }
+    for channel in configured_channels(settings.model_copy(update=with_new_secrets)):
+        sending = partial(send_test, channel, host_name(settings))
+        yield Act(f"Send a test alert to {channel.name.title()}", sending)

@@ -1,0 +1,118 @@
+#!/bin/sh
+# Installs or upgrades botguard. Settings and state are kept, and a failed upgrade changes nothing.
+set -eu
+umask 022
+
+usage() {
+    cat << 'END'
+Usage: sudo deploy/install.sh [--python PYTHON] [--prefix FOLDER] [CHECKOUT-OR-WHEEL]
+
+Installs botguard with its tested dependencies into /opt/botguard, and links the command into
+/usr/local/bin. With --prefix, both go under FOLDER. The default is this script's own checkout.
+END
+}
+
+fail() {
+    printf 'install.sh: %s\n' "$1" >&2
+    exit "${2:-1}"
+}
+
+source=$(dirname "$0")/..
+python=
+prefix=
+while [ $# -gt 0 ]; do
+    case $1 in
+        -h | --help) usage; exit ;;
+        --python) python=${2:?needs a program}; shift ;;
+        --prefix) prefix=$(realpath -m "${2:?needs a folder}"); shift ;;
+        -*) usage >&2; exit 2 ;;
+        *) source=$1 ;;
+    esac
+    shift
+done
+home=$prefix/opt/botguard
+command=$prefix/usr/local/bin/botguard
+
+[ -n "$prefix" ] || [ "$(id -u)" = 0 ] || fail "run this with sudo"
+case $source in
+    *.whl) [ -f "$source" ] || fail "there is no $source" 2 ;;
+    *) [ -f "$source/botguard/__init__.py" ] || fail "$source is not a wheel or a checkout of botguard" 2 ;;
+esac
+source=$(realpath "$source")
+
+recent() {
+    # Ubuntu 22.04's python3.11 is a release candidate, which sorts before this.
+    "$1" -I -c 'import sys; sys.exit(sys.version_info < (3, 11, 0, "final"))' 2> /dev/null
+}
+
+how_to_get_python() {
+    # shellcheck source=/dev/null
+    case $(. /etc/os-release && echo "$ID ${VERSION_ID:-}") in
+        "ubuntu 2"[02]*)
+            echo "sudo add-apt-repository ppa:deadsnakes/ppa && sudo apt-get install python3.12-venv" ;;
+        "debian 1"[01]) echo "upgrade to Debian 12, or name another Python with --python" ;;
+        debian* | ubuntu*) echo "sudo apt-get update && sudo apt-get install python3-venv" ;;
+        *) echo "sudo dnf install python3.11" ;;
+    esac
+}
+
+if [ -n "$python" ]; then
+    recent "$python" || fail "$python is not Python 3.11 or later"
+else
+    for name in python3 python3.14 python3.13 python3.12 python3.11; do
+        if recent "$name"; then python=$name; break; fi
+    done
+    [ -n "$python" ] || fail "botguard needs Python 3.11 or later. To get it: $(how_to_get_python)"
+fi
+if ! "$python" -I -c 'import ensurepip' 2> /dev/null; then
+    package=$("$python" -I -c 'import sys; print("python%d.%d-venv" % sys.version_info[:2])')
+    fail "$python lacks its venv module. To get it: sudo apt-get update && sudo apt-get install $package"
+fi
+
+# Each version gets a folder of its own, so the one in use stays whole until the new one works.
+mkdir -p "$home" "$(dirname "$command")"
+exec 9< "$home"
+flock --nonblock 9 || fail "another install.sh is running"
+release=$(mktemp -d "$home/release-XXXXXX")
+trap 'rm -rf "$release"' EXIT
+trap 'exit 1' HUP INT TERM
+chmod 755 "$release"
+
+echo "Installing botguard with $("$python" --version). This takes about half a minute." >&2
+"$python" -I -m venv "$release"
+pip() {
+    # A small host's /tmp may be in memory.
+    TMPDIR=$release/build "$release/bin/python" -I -m pip --quiet --disable-pip-version-check \
+        --no-cache-dir "$@" || fail "pip failed, as shown above. Nothing was changed."
+}
+mkdir "$release/build"
+if [ -d "$source" ]; then
+    pip wheel --no-deps --wheel-dir "$release/build" "$source"
+    source=$(ls "$release"/build/botguard-*.whl)
+fi
+"$python" -I -c 'import sys, zipfile
+print(zipfile.Path(sys.argv[1], "botguard/install/constraints.txt").read_text())' \
+    "$source" > "$release/constraints.txt" 2> /dev/null || fail "$source is not a wheel of botguard"
+pip install --only-binary :all: --constraint "$release/constraints.txt" "$source"
+rm -rf "$release/build"
+version=$("$release/bin/botguard" --version)
+
+previous=$(readlink "$command" || true)
+trap - EXIT
+ln -sfn "$release/bin/botguard" "$command.new"
+mv -f "$command.new" "$command"
+
+next="Next: sudo botguard setup"
+if [ -z "$prefix" ] && systemctl is-active --quiet botguard.service 2> /dev/null; then
+    if ! systemctl restart botguard.service && [ -x "$previous" ]; then
+        ln -sfn "$previous" "$command"
+        systemctl restart botguard.service
+        fail "the new version did not start, so the old one is back. See: journalctl -u botguard"
+    fi
+    next="The service was restarted. To refresh its units too: sudo botguard setup"
+fi
+# The one before is kept, as a command may still be running from it.
+for old in "$home"/release-*; do
+    [ "$old" = "$release" ] || [ "$old/bin/botguard" = "$previous" ] || rm -rf "$old"
+done
+echo "Installed $version. $next" | sed 's/, version / /' >&2

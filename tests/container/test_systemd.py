@@ -1,0 +1,234 @@
+"""A host's life with botguard, from install to uninstall. Each test starts where the last ended."""
+
+import json
+import re
+import time
+
+import pytest
+
+from tests.container.machine import Machine
+from tests.support.nginx import BROWSER, wait_until
+
+pytestmark = pytest.mark.container
+
+CLAUDE = "Mozilla/5.0 AppleWebKit/537.36 (KHTML, like Gecko; compatible; ClaudeBot/1.0)"
+CONFIG = "/etc/botguard/botguard.toml"
+OFFLINE = """\
+[limits]
+crawler_pages_per_hour = 30
+
+[aws]
+enabled = false
+
+[verify]
+enabled = false
+"""
+SLACK = """\
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+class Webhook(BaseHTTPRequestHandler):
+    def do_POST(self):
+        with open("/root/slack.log", "ab") as log:
+            log.write(self.rfile.read(int(self.headers["Content-Length"])) + b"\\n")
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b"ok")
+
+HTTPServer(("127.0.0.1", 8099), Webhook).serve_forever()
+"""
+SETUP = "sudo botguard setup --yes --slack-webhook-file /root/webhook"
+
+
+def fingerprint(machine):
+    listing = "-printf '%p %y %m %u:%g %l\\n' -type f -exec sha256sum {} +"
+    return machine.run(f"find /etc/nginx /etc/systemd/system {listing} | sort")
+
+
+@pytest.fixture(scope="module")
+def machine(tmp_path_factory):
+    machine = Machine(tmp_path_factory.mktemp("container") / "root")
+    machine.write(CONFIG, OFFLINE)
+    realip = "set_real_ip_from 127.0.0.1;\nreal_ip_header X-Forwarded-For;\n"
+    machine.write("/etc/nginx/conf.d/realip.conf", realip)
+    machine.write("/root/slack.py", SLACK)
+    machine.write("/root/webhook", "http://127.0.0.1:8099/services/T/B/secret\n")
+    try:
+        machine.boot()
+        machine.run("systemd-run --unit slack python3 /root/slack.py")
+        machine.untouched = fingerprint(machine)
+        yield machine
+    finally:
+        machine.shut_down()
+
+
+def statuses(machine, count=1, agent=BROWSER, address="198.51.100.20", target="/"):
+    curl = (
+        f"curl -s -o /dev/null -w '%{{http_code}} ' -A '{agent}' -H \"X-Forwarded-For: {address}\""
+    )
+    return machine.run(f"for n in $(seq {count}); do {curl} http://127.0.0.1{target}; done").split()
+
+
+def status(machine):
+    return json.loads(machine.run("botguard status --json"))
+
+
+def unit(machine, name, key):
+    return machine.run(f"systemctl show --value -p {key} {name}")
+
+
+def is_throttled(machine):
+    return "429" in statuses(machine, 5, CLAUDE, "203.0.$n.9")
+
+
+def slack_has(machine, words):
+    return words in machine.path("/root/slack.log").read_text()
+
+
+def counts_new_lines(machine):
+    """Whether five more requests reach the count."""
+    before = status(machine)["lines"]
+    statuses(machine, 5)
+    return wait_until(lambda: status(machine)["lines"] >= before + 5)
+
+
+def test_install(machine):
+    assert "Next: sudo botguard setup" in machine.run("cd /root/botguard; sudo deploy/install.sh")
+    assert machine.run("find /opt/botguard ! -type l \\( ! -user root -o -perm /022 \\)") == ""
+
+
+def test_a_setup_whose_service_does_not_start_is_undone(machine):
+    machine.write(CONFIG, f'{OFFLINE}[crawlers]\ntreat = {{ NoSuchBot = "block" }}\n')
+    result = machine.attempt(f"{SETUP} --no-test-alert")
+    machine.write(CONFIG, OFFLINE)
+    assert result.returncode == 1
+    assert "botguard.service did not start" in result.stdout
+    assert "Everything was put back" in result.stdout
+    assert fingerprint(machine) == machine.untouched
+    assert machine.run("ls /etc/botguard; getent passwd botguard || true") == "botguard.toml"
+
+
+def test_setup_and_a_second_run(machine):
+    assert "botguard is guarding this host" in machine.run(f"umask 077; {SETUP}")
+    assert slack_has(machine, "test alert")
+    daemon = unit(machine, "botguard", "MainPID")
+    assert machine.run(f"stat -c %U /proc/{daemon}") == "botguard"
+    assert machine.run(SETUP).endswith("Nothing to change.")
+    assert unit(machine, "botguard", "MainPID") == daemon
+    assert machine.attempt("sudo -u botguard cat /etc/botguard/secrets/*").returncode == 1
+
+
+def test_the_units_are_sound_and_the_service_is_confined(machine):
+    assert machine.run("systemd-analyze verify /etc/systemd/system/botguard*.*[^d]") == ""
+    report = machine.run("systemd-analyze security botguard.service")
+    assert float(re.search(r"Overall exposure level for \S+ ([\d.]+)", report)[1]) <= 2.0
+    inside = f"nsenter -m -t {unit(machine, 'botguard', 'MainPID')} setpriv --reuid botguard"
+    machine.run(f"{inside} cat /proc/stat /proc/net/dev /proc/$(cat /run/nginx.pid)/stat")
+
+
+def test_a_crawler_is_throttled_through_the_daemon_and_the_oneshot(machine):
+    statuses(machine, 40, CLAUDE, "203.0.$n.9")
+    wait_until(lambda: is_throttled(machine))
+    assert statuses(machine, 5) == ["200"] * 5
+    assert statuses(machine, 5, CLAUDE, target="/robots.txt") == ["404"] * 5
+    wait_until(lambda: slack_has(machine, "ClaudeBot"))
+    assert status(machine)["problems"] == []
+
+
+def test_doctor_is_content(machine):
+    machine.run("botguard doctor")
+
+
+def test_a_burst_of_changes_wedges_nothing(machine):
+    machine.run("for n in $(seq 300); do touch /var/lib/botguard/apply-requested; sleep 0.01; done")
+    machine.run("for n in $(seq 8); do botguard block 192.0.2.$n & done; wait")
+    wait_until(lambda: statuses(machine, 8, address="192.0.2.$n") == ["403"] * 8)
+    assert unit(machine, "botguard-apply.path", "ActiveState") == "active"
+
+
+def test_a_reload_with_bad_settings_keeps_the_old_ones(machine):
+    good, daemon = machine.path(CONFIG).read_text(), unit(machine, "botguard", "MainPID")
+    machine.write(CONFIG, f"nmae = 'blog'\n{good}")
+    machine.run("systemctl reload botguard; systemctl start botguard-apply")
+    wait_until(lambda: "nmae" in machine.run("journalctl -u botguard.service"))
+    assert is_throttled(machine)
+    machine.write(CONFIG, f"name = 'blog'\n{good}")
+    machine.run("systemctl reload botguard")
+    wait_until(lambda: status(machine)["name"] == "blog")
+    assert unit(machine, "botguard", "MainPID") == daemon
+
+
+def test_kill_9(machine):
+    daemon = unit(machine, "botguard", "MainPID")
+    machine.run(f"kill -9 {daemon}")
+    wait_until(lambda: unit(machine, "botguard", "MainPID") not in (daemon, "0"))
+    assert counts_new_lines(machine)
+    assert "ClaudeBot" in [rule["source"] for rule in status(machine)["rules"]]
+
+
+def test_logrotate(machine):
+    for _ in range(2):
+        machine.run("logrotate --force /etc/logrotate.d/nginx")
+        assert counts_new_lines(machine)
+    written = int(machine.run("zcat -f /var/log/nginx/access.log* | wc -l"))
+    wait_until(lambda: status(machine)["lines"] == written)
+
+
+def test_reboot(machine):
+    machine.shut_down()
+    machine.boot()
+    assert is_throttled(machine)
+    assert counts_new_lines(machine)
+    assert machine.run("systemctl list-units --failed --no-legend 'botguard*' 'nginx*'") == ""
+
+
+def test_an_upgrade_from_a_lone_wheel_keeps_the_state(machine):
+    lines, daemon = status(machine)["lines"], unit(machine, "botguard", "MainPID")
+    machine.run("""
+        "$(dirname "$(readlink /usr/local/bin/botguard)")"/pip wheel -q --no-deps -w /srv /root/botguard
+        cp /root/botguard/deploy/install.sh /srv; cd /srv; sudo ./install.sh botguard-*.whl
+    """)
+    assert unit(machine, "botguard", "MainPID") not in (daemon, "0")
+    assert status(machine)["lines"] >= lines
+    assert machine.run("botguard setup --yes").endswith("Nothing to change.")
+
+
+def test_a_rule_expires_while_the_daemon_is_stopped(machine):
+    machine.run("botguard block 192.0.2.77 --for 15s")
+    wait_until(lambda: statuses(machine, address="192.0.2.77") == ["403"])
+    machine.run("systemctl stop botguard")
+    assert statuses(machine, address="192.0.2.77") == ["403"]
+
+    def lifted():
+        time.sleep(1)
+        return statuses(machine, address="192.0.2.77") == ["200"]
+
+    wait_until(lifted, 100)
+    assert is_throttled(machine)
+
+
+def test_uninstall(machine):
+    machine.run("sudo botguard uninstall --yes --purge")
+    assert fingerprint(machine) == machine.untouched
+    assert not is_throttled(machine)
+    assert machine.run("ls -d /etc/botguard /var/lib/botguard 2> /dev/null || echo gone") == "gone"
+
+
+def test_from_a_home_folder_with_logs_that_adm_cannot_read(machine):
+    """As pipx leaves the program, and as Amazon Linux leaves the logs."""
+    machine.write(CONFIG, OFFLINE)
+    machine.path(CONFIG).chmod(0o600)
+    machine.run("""
+        rm -r /opt/botguard /usr/local/bin/botguard /var/log/nginx/*.log.*
+        python3 -m venv /root/.local/venv; /root/.local/venv/bin/pip install -q /srv/*.whl
+        chgrp -R root /var/log/nginx; chmod 711 /var/log/nginx
+        sed -i 's/www-data adm/www-data root/' /etc/logrotate.d/nginx
+        ln -s /root/.local/venv/bin/botguard /usr/bin/botguard
+        botguard setup --yes
+    """)
+    assert counts_new_lines(machine)
+    machine.run("logrotate --force /etc/logrotate.d/nginx")
+    assert counts_new_lines(machine)
+    assert machine.run("botguard setup --yes").endswith("Nothing to change.")
+    machine.run("botguard uninstall --yes")
+    assert "botguard" not in machine.run("getfacl -Rp /var/log/nginx")
+    assert fingerprint(machine) == machine.untouched

@@ -1,0 +1,113 @@
+"""The operator's own directives behave as before, also for a client that a rule names."""
+
+import pytest
+
+from tests.support.nginx import PAGE, free_port, rule, wait_until
+
+BOT = {"agent": "ClaudeBot/1.0"}
+OWN_LIMIT = "limit_req_zone $binary_remote_addr zone=own:1m rate=1r/m;"
+
+
+def apply_generous_rules(nginx):
+    return nginx.apply(
+        rule("crawler", "ClaudeBot", "throttle", per_minute=60_000, pass_percent=100),
+        rule("crawler", "GPTBot"),
+        rule("swarm", "/search?q", "challenge"),
+    )
+
+
+def test_deny_and_allow_are_kept_and_do_not_open_a_block(start):
+    nginx = start(http="deny 192.0.2.0/24;", server="location /open { allow all; return 204; }")
+    apply_generous_rules(nginx)
+    assert nginx.get(address="192.0.2.1").status == 403
+    assert nginx.get(address="192.0.2.1", **BOT).status == 403
+    assert nginx.get("/open", address="192.0.2.1").status == 204
+    assert nginx.get("/open", agent="GPTBot/1.2").status == 403
+
+
+def test_headers_error_pages_and_the_log_are_kept(start):
+    nginx = start(
+        http="add_header X-Frame-Options DENY always; error_page 403 404 /page;",
+        server="location /gone { return 404; }",
+    )
+    apply_generous_rules(nginx)
+    for client in ({}, BOT):
+        response = nginx.get("/gone", **client)
+        assert (response.status, response.body) == (404, PAGE)
+        assert response.headers.get_all("X-Frame-Options") == ["DENY"]
+        assert "Retry-After" not in response.headers
+    # An error page may be costly, so a block does not run it.
+    assert nginx.get(agent="GPTBot/1.2").body == b"Forbidden\n"
+    assert nginx.get("/search?q=1").status == 429
+    wait_until(lambda: nginx.access_log.read_text().count("\n") == 4)
+    assert '"GET /search?q=1 HTTP/1.1" 429' in nginx.access_log.read_text()
+
+
+@pytest.mark.parametrize("http", ["", f"{OWN_LIMIT} limit_req_status 503;"], ids=["limit", "shed"])
+def test_regex_captures_are_kept(start, http):
+    nginx = start(
+        http=http,
+        server=r"""
+            server_name ~^(?<site>\w+)\.example$;
+            location ~ ^/alias/(.+)$ { alias www/$1; add_header X-Site $site; }
+            location ~ ^/try/(.+)$ { try_files /$1 =404; }
+            location ~ ^/again/(.+)$ { try_files /missing /try/$1; }
+        """,
+    )
+    apply_generous_rules(nginx)
+    for target in ("/again/page", "/try/page", "/alias/page"):
+        response = nginx.get(target, headers={"Host": "blog.example"}, **BOT)
+        assert response.body == PAGE, target
+    assert response.headers["X-Site"] == "blog"
+
+
+def test_internal_locations_stay_internal(start):
+    nginx = start(server="location /private { internal; try_files /page =404; }")
+    apply_generous_rules(nginx)
+    for target in ("/private", "/.botguard/challenge", "/.botguard/shed"):
+        assert nginx.get(target, **BOT).status == 404
+
+
+def test_the_sites_own_limit_holds_after_an_internal_redirect(start):
+    nginx = start(
+        http=OWN_LIMIT,
+        server="location = /index.php { limit_req zone=own; try_files /page =404; }",
+        location="try_files $uri /index.php;",
+    )
+    assert apply_generous_rules(nginx).shedding
+    assert nginx.statuses(3, "/post", **BOT) == [200, 503, 503]
+
+
+def test_a_throttle_sheds_its_share_where_the_site_has_its_own_limit(start):
+    nginx = start(
+        http="limit_req_zone $server_port zone=own:1m rate=9999r/s; limit_req_status 444;",
+        location="limit_req zone=own burst=999 nodelay; try_files /page =404;",
+    )
+    assert nginx.apply(
+        rule("crawler", "ClaudeBot", "throttle", per_minute=6, pass_percent=25)
+    ).shedding
+    responses = [nginx.get(**BOT) for _ in range(600)]
+    refused = [response for response in responses if response.status != 200]
+    assert 385 < len(refused) < 515  # 450, give or take six standard deviations
+    assert {(each.status, each.headers["Retry-After"]) for each in refused} == {(429, "60")}
+    assert nginx.statuses(20, "/a.css", **BOT) + nginx.statuses(20) == [200] * 40
+
+
+def test_a_limit_added_later_switches_to_shedding(nginx):
+    assert not apply_generous_rules(nginx).shedding
+    text = nginx.config.read_text()
+    nginx.config.write_text(
+        text.replace("server {", f"{OWN_LIMIT} limit_req_status 429; server {{")
+    )
+    assert "duplicate" in nginx.test().stderr
+    assert apply_generous_rules(nginx).shedding
+    assert nginx.test().returncode == 0
+
+
+def test_a_server_without_the_include_is_left_alone(start):
+    port = free_port()
+    nginx = start(http=f"server {{ listen 127.0.0.1:{port}; root www; }}")
+    nginx.apply(rule("crawler", "ClaudeBot", "throttle", per_minute=1))
+    nginx.port = port
+    assert nginx.statuses(5, "/page", **BOT) == [200] * 5
+    assert nginx.error_log.read_text() == ""
