@@ -14,7 +14,7 @@ from botguard.report.history import Crawler, Load
 # A stranger can invent any number of names. The tables' own are never merged.
 MAX_GUESSED_NAMES = 1000
 OTHERS = Bot("(other unlisted bots)", "unknown")
-_CACHE_BYTES = 4_000_000
+_CACHE_BYTES = 2_000_000
 _ENTRY_BYTES = 100
 _REQUESTS_BETWEEN_CHECKS = 5000
 

@@ -9,7 +9,7 @@ from botguard.model.patterns import asset_regex
 ROBOTS_TXT = "/robots.txt"
 _DEPTH = 3
 _LONGEST_PARENT = 500
-_CACHE_BYTES = 12_000_000
+_CACHE_BYTES = 9_000_000
 _ENTRY_BYTES = 100
 
 # A word or two is part of the site's structure. More, or a digit, names one item in it.

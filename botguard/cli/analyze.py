@@ -2,7 +2,6 @@
 
 import gc
 import math
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -13,9 +12,9 @@ import click
 from botguard.analysis import run
 from botguard.analysis.findings import findings
 from botguard.analysis.window import parse_moment, parse_zone
-from botguard.cli.options import config_option, json_option, print_json
+from botguard.cli.log_files import named_or_hosts_logs
+from botguard.cli.options import check_output, config_option, json_option, print_json, warn
 from botguard.crawlers.directory import CrawlerDirectory
-from botguard.logs.files import find_logs, with_rotations
 from botguard.model.errors import BotguardError
 from botguard.model.text import HOUR, printable
 from botguard.report.history import Grouping, History
@@ -88,16 +87,16 @@ def analyze(
         raise click.UsageError("--since must be earlier than --until.")
     settings = load_settings(config_path)
     directory = CrawlerDirectory(settings.crawlers.custom)
-    files = find_logs(paths) if paths else _host_logs(settings)
+    files = named_or_hosts_logs(paths, settings)
     if html:
-        _check_destination(html)
+        check_output("--html", html, files)
     progress = ReadProgress(files)
 
-    def warn(message: str) -> None:
+    def interrupt(message: str) -> None:
         progress.clear()
-        click.echo(f"botguard: {message}", err=True)
+        warn(message)
 
-    gc.disable()  # reading makes no cycles, and looking for them costs a tenth of the run
+    gc.disable()  # reading makes no cycles, and looking for them is costly
     try:
         history = run.analyze(
             files,
@@ -108,7 +107,7 @@ def analyze(
             since=start,
             until=end,
             zone=zone,
-            warn=warn,
+            warn=interrupt,
             progress=progress.show,
         )
     finally:
@@ -118,7 +117,7 @@ def analyze(
         hint = did_you_mean(bot, (known.name for known in directory.major))
         warn(f'no crawler is called "{printable(bot)}".{hint}')
     if credits:
-        _add_credits(history, settings, warn)
+        _add_credits(history, settings)
     _show(history, by, top, "json" if as_json else "csv" if as_csv else "text", html)
 
 
@@ -129,27 +128,7 @@ def _parsed(option: str, parse: Callable[[], T]) -> T:
         raise click.BadParameter(str(error), param_hint=option) from None
 
 
-def _host_logs(settings: Settings) -> list[Path]:
-    if files := with_rotations(settings.logs.paths):
-        return files
-    folder = os.path.dirname(settings.logs.paths[0])
-    if os.path.isdir(folder) and not os.access(folder, os.R_OK | os.X_OK):
-        raise BotguardError(f"cannot look into {folder}. Try again with sudo.")
-    raise BotguardError(
-        f"no log matches {', '.join(settings.logs.paths)}."
-        " Name a file or folder: botguard analyze PATH"
-    )
-
-
-def _check_destination(html: Path) -> None:
-    """Before the long read. `--html /var/log/nginx/*` must not overwrite the first log."""
-    if html.is_file() and html.stat().st_size and html.suffix.lower() not in (".html", ".htm"):
-        raise click.UsageError(f"--html would overwrite {html}, which is not named as a web page.")
-    if not html.parent.is_dir():
-        raise BotguardError(f"cannot write {html}: there is no folder {html.parent}")
-
-
-def _add_credits(history: History, settings: Settings, warn: Callable[[str], None]) -> None:
+def _add_credits(history: History, settings: Settings) -> None:
     """The report is still worth having when CloudWatch is not to be had."""
     from botguard.host.cloudwatch import credit_history
 
@@ -167,7 +146,7 @@ def _add_credits(history: History, settings: Settings, warn: Callable[[str], Non
 
 
 def _show(history: History, by: Grouping | None, top: int, form: str, html: Path | None) -> None:
-    """jinja2 and rich are imported only if used: each costs as much as 20,000 lines."""
+    """jinja2 and rich are imported only if used, to keep a short run short."""
     if html:
         from botguard.report.history_html import history_page
 

@@ -73,7 +73,7 @@ def guess(agent: str, lowered: str, words: set[bytes]) -> Bot | None:
     if not words.isdisjoint(_ENGINES) or _BROWSER_OR_DEVICE.search(lowered):
         declared = not words <= _ORDINARY and _declares_itself(lowered)
         return _named(agent, "unknown") if declared else None
-    if words <= _ORDINARY or len(agent) < _SHORTEST_NAME:
+    if (words and words <= _ORDINARY) or len(agent) < _SHORTEST_NAME:
         return None  # it says no more than a missing agent does
     signed = _CONTACT.search(lowered) and not _LIBRARY.search(lowered)
     robot = signed or _COMPATIBLE.search(lowered) or _has_robot_word(lowered)

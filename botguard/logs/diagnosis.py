@@ -14,6 +14,8 @@ _CAUSES = {
     ),
     "^PK\3\4|^.{250,260}ustar": "this is a zip or tar archive. Unpack it first",
     "[\0-\10]": "this is not a text file, nor one compressed once with gzip, bzip2, xz or zstd",
+    "\r": "its lines end in CR alone. Convert it with: tr '\\r' '\\n'",
+    r"^\[\s*(?:\{|$)": "this is one JSON array. Put each object on a line with: jq -c '.[]'",
 }
 
 

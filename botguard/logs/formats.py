@@ -20,7 +20,7 @@ _PROXY_MANAGER_END = '"$http_user_agent" "$http_referer"'
 _WITH_ANY_TAIL = (
     f"$remote_addr - {_REQUEST} {_HEADERS}",
     f"$host $remote_addr - {_REQUEST} {_HEADERS}",
-    f"$remote_addr - [$the_real_ip] - {_REQUEST} {_HEADERS}",  # older ingress-nginx
+    f"$remote_addr - [$realip_remote_addr] - {_REQUEST} {_HEADERS}",  # older ingress-nginx
 )
 _EXACT = (
     f"$remote_addr - {_REQUEST}",
@@ -31,15 +31,17 @@ _EXACT = (
 )
 _NAMES_OF_AUTO = {"auto", "combined", "main", "common", "json"}
 
-# None of these can match the start of a bare line, whose second or third word is a dash.
+# None of these can match an address followed by a dash, so none can swallow the real client.
 _PREFIX = re.compile(
     r"(?:<\d{1,3}>)?(?:[A-Z][a-z]{2} [ \d]?\d [\d:.]{8,15}|\d{4}-\d\d-\d\dT[\d:.+Z-]{8,24})"
-    r" (?:[\w.-]++ )?[A-Za-z_][\w./-]*+(?:\[\d++\])?: "  # syslog and journalctl
-    r"|<\d{1,3}>1 \d{4}-\S++ \S++ \S++ \S++ \S++ - "  # RFC 5424
+    r" (?:[\w.-]++ )?(?!unix:)[A-Za-z_][\w./-]*+(?:\[\d++\])?: "  # syslog and journalctl
+    r"|<\d{1,3}>1 \d{4}-\S++ \S++ [A-Za-z][\w./-]*+ (?:\d++|-) [\w-]++ - "  # RFC 5424
     r"|(?:[\w.@-]++ ++\| )?\d{4}-\d\d-\d\dT[\d:.+Z-]{8,24} (?:std(?:out|err) F )?"  # docker logs -t
-    r"|[\w.@-]++ ++\| ",  # docker compose logs
+    r"|[\w.@-]++ ++\| "  # docker compose logs
+    r"|(?=[^ :]{0,200}log)[\w./-]++:(?:\d{1,9}:(?=\d{1,3}\.))?",  # grep, given several files
     re.ASCII,
 )
+_COLOUR = re.compile(r"\x1b\[[0-9;]*+[mK]")  # a web server would have escaped it
 
 
 def layouts_for(formats: Iterable[str], leave_out: Row = ()) -> list[AnyLayout]:
@@ -50,17 +52,17 @@ def layouts_for(formats: Iterable[str], leave_out: Row = ()) -> list[AnyLayout]:
 @cache
 def _layouts(log_format: str, leave_out: Row) -> tuple[AnyLayout, ...]:
     if log_format.lower() not in _NAMES_OF_AUTO:
-        return (Layout(log_format, False, leave_out),)
+        return (Layout(log_format, leave_out, own=True, any_tail=False),)
     return (
-        *(Layout(text, True, leave_out) for text in _WITH_ANY_TAIL),
-        *(Layout(text, False, leave_out) for text in _EXACT),
+        *(Layout(text, leave_out, own=False, any_tail=True) for text in _WITH_ANY_TAIL),
+        *(Layout(text, leave_out, own=False, any_tail=False) for text in _EXACT),
         JsonLayout(),
     )
 
 
 def unwrap(line: str) -> str:
     """The line as the web server wrote it. Truncating a file in use leaves NULs before one."""
-    line = line.rpartition("\0")[2].lstrip("\ufeff \t").rstrip()
+    line = _COLOUR.sub("", line.rpartition("\0")[2]).lstrip("\ufeff \t").rstrip()
     if line.startswith('{"log"') and isinstance(inner := read_object(line).get("log"), str):
         line = hide_quotes(unescape(inner)).rstrip()
     prefix = _PREFIX.match(line)

@@ -38,7 +38,7 @@ def read_object(line: str) -> dict[str, object]:
 
 class JsonLayout:
     fields = tuple(field for field in SOURCES if field != "request")
-    exposed = False
+    own = exposed = False
 
     def read(self, lines: Sequence[str]) -> list[Row | None]:
         return [_row(members) if members else None for members in map(read_object, lines)]

@@ -22,7 +22,8 @@ class Layout:
     such line, so what it takes has one reading. `read_loosely` takes them too.
     """
 
-    def __init__(self, log_format: str, any_tail: bool, leave_out: Row) -> None:
+    def __init__(self, log_format: str, leave_out: Row, *, own: bool, any_tail: bool) -> None:
+        self.own = own  # given by the operator
         pieces = _VARIABLE.split(log_format)
         self._literals = pieces[::3]
         self._variables = [
@@ -79,7 +80,7 @@ class Layout:
     @cached_property
     def _second_address(self) -> re.Pattern[str]:
         before, after = self._literals[self._address_at : self._address_at + 2]
-        ending = re.escape(after.partition('"')[0]) if after else "$"
+        ending = "(?:$|" + (re.escape(after.partition('"')[0]) if after else "$") + ")"
         return re.compile(re.escape(before[-1:] or " ") + IP_ADDRESS + ending)
 
     def _is_quoted(self, index: int) -> bool:
@@ -98,6 +99,8 @@ class Layout:
         variable, field = self._variables[index], self._field_at.get(index)
         if variable == "remote_addr" and index == 0:
             shape = ADDRESS_OR_NAME
+        elif variable == "host" and index == 0:
+            shape = r"(?!\d{4}-\d\d-\d\dT)" + self._free_text(index, loose)  # Docker's timestamp
         else:
             shape = SHAPES.get(variable) or self._free_text(index, loose)
         if field != "request":
@@ -120,10 +123,18 @@ class Layout:
             return r'[^/" ]*+' if "uri" in following[0] else r'[^?" ]*+'
         if not loose:
             return f'[^"{re.escape(after[0])}]*+'
-        ending = re.escape(after)
-        if following and following[0] in SHAPES:
-            ending += f"(?:{SHAPES[following[0]]})" + re.escape(self._literals[index + 2])
-        return f'(?>(?:""|[^"]*?)(?={ending}))'  # Apache writes an empty user name as ""
+        # A space after a comma is inside a list. Apache writes an empty user name as "".
+        in_list = "(?<!,)" * (after[0] == " " and "forwarded_for" in self._variables[index])
+        return f'(?>(?:""|[^"]*?){in_list}(?={self._fixed_text_after(index)}))'
+
+    def _fixed_text_after(self, index: int) -> str:
+        """A regex for all that follows a variable, up to the next free text."""
+        regex = re.escape(self._literals[index + 1])
+        for later, variable in enumerate(self._variables[index + 1 :], index + 1):
+            if variable not in SHAPES:
+                return regex
+            regex += f"(?:{SHAPES[variable]})" + re.escape(self._literals[later + 1])
+        return regex if self._tail else regex + r"\Z"
 
 
 def _choose_fields(variables: list[str]) -> dict[int, str]:

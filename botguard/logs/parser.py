@@ -91,15 +91,22 @@ class LogParser:
         pending = {number: lines[number] for number, row in enumerate(rows) if not row}
         yield self._part(layout, range(len(lines)), rows)
 
-        # A format of the operator's own may begin with what looks like a wrapper.
-        for prepare in (str, unwrap):
-            pending = {number: prepare(line) for number, line in pending.items()}
-            for layout in tuple(self._likeliest_first):
-                if part := self._take(layout, pending, layout.read(list(pending.values()))):
-                    yield part
-                    if len(part.rows) > len(lines) / 2:
-                        self._likeliest_first.sort(key=lambda other: other is not layout)
-        for layout in self._layouts:
+        # A bare line may begin with what looks like a wrapper, so unwrapping comes second.
+        yield from self._read_strictly(pending, len(lines))
+        yield from self._read_loosely(pending, [each for each in self._layouts if each.own])
+        pending = {number: unwrap(line) for number, line in pending.items()}
+        yield from self._read_strictly(pending, len(lines))
+        yield from self._read_loosely(pending, self._layouts)
+
+    def _read_strictly(self, pending: dict[int, str], line_count: int) -> Iterator[_Part]:
+        for layout in tuple(self._likeliest_first):
+            if pending and (part := self._take(layout, pending, layout.read([*pending.values()]))):
+                yield part
+                if len(part.rows) > line_count / 2:
+                    self._likeliest_first.sort(key=lambda other: other is not layout)
+
+    def _read_loosely(self, pending: dict[int, str], layouts: list[AnyLayout]) -> Iterator[_Part]:
+        for layout in layouts:
             wary = self._wary or layout.exposed
             rows = [layout.read_loosely(line, wary) for line in pending.values()]
             if part := self._take(layout, pending, rows):

@@ -9,7 +9,7 @@ from operator import add, itemgetter
 
 from botguard.model.text import MONTHS
 
-_LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+_LAST_TIME = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
 _SECONDS_PAST = {f":{m:02}:{s:02}": m * 60.0 + s for m in range(60) for s in range(61)}
 _hour_of, _clock_of = itemgetter(slice(14)), itemgetter(slice(14, 20))
 

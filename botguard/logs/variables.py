@@ -30,7 +30,7 @@ IP_ADDRESS = (
     r"(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|[0-9A-Fa-f]{0,4}:[0-9A-Fa-f:.]{1,44}(?:%\w+)?|unix:)"
 )
 # Where nothing comes before it, the address may also be a name that Apache looked up.
-ADDRESS_OR_NAME = r"[0-9A-Za-z:][0-9A-Za-z.:%_-]{0,252}+"
+ADDRESS_OR_NAME = rf"(?:[0-9A-Za-z][0-9A-Za-z._-]{{0,252}}+(?!:)|{IP_ADDRESS})"
 COUNT = r"[0-9]{1,15}+|-|"
 STATUS = r"[0-9]{3}"
 

@@ -1,0 +1,158 @@
+"""What the report says about a known history."""
+
+import csv
+import io
+
+import pytest
+
+from tests.support.log_lines import CLAUDE, CLAUDE_BY_DAY, FIREFOX, START, line
+
+CRAWLED = sum(CLAUDE_BY_DAY)
+HEAVY = ("clients", "networks", "paths")
+
+
+def test_it_opens_with_who_since_when_and_the_peak(report, outage):
+    assert report(outage)["findings"][:2] == [
+        "ClaudeBot began on 25 Jan and peaked at 520 requests on 1 Feb, 61% of that day's pages.",
+        "Bots took 33% of all pages, 100% of server time and 7% of the 13.7 MB sent.",
+    ]
+
+
+def test_totals_and_crawlers(report, outage):
+    found = report(outage)
+    assert (found["lines"], found["unparsed"], found["requests"]) == (6925, 0, 6925)
+    assert (found["pages"], found["bytes"]) == (5725, 5725 * 512 + 1200 * 9000)
+    claude, google = found["bots"]
+    assert list(claude.pop("days").values()) == [count for count in CLAUDE_BY_DAY if count]
+    assert claude == {
+        "name": "ClaudeBot",
+        "category": "ai-training",
+        "operator": "Anthropic",
+        "requests": CRAWLED,
+        "pages": CRAWLED,
+        "bytes": CRAWLED * 512,
+        "seconds": CRAWLED / 4,
+        "addresses": 200,
+        "addresses_estimated": False,
+        "robots_txt": 0,
+        "first_seen": "2024-01-25T00:00:00Z",
+        "last_seen": "2024-02-02T23:55:02Z",
+    }
+    assert (google["name"], google["robots_txt"]) == ("Googlebot", 120)
+
+
+def test_files_come_in_rotation_order(report, outage):
+    files = report(f"{outage}/access.log*")["files"]
+    assert [file["bots"].get("ClaudeBot", 0) for file in files] == CLAUDE_BY_DAY
+
+
+def test_heaviest_clients_networks_and_paths(report, outage):
+    found = report(outage)
+    top = {key: [(h["name"], h["pages"]) for h in found[key][:2]] for key in found if key in HEAVY}
+    assert top == {
+        "clients": [("2001:db8::/64", 3840), ("203.0.113.8", 120)],
+        "networks": [("2001:db8::/48", 3840), ("198.51.100.0/24", CRAWLED)],
+        "paths": [("/?s", 3840), ("/tag/*/", CRAWLED)],
+    }
+    assert found["networks"][1]["last_bot"] == "ClaudeBot"
+    assert "2001:db8::/64 took 67% of all pages" in found["findings"][2]
+
+
+def test_one_crawler_has_the_same_figures_alone(report, outage):
+    whole, alone = report(outage), report(outage, "--bot", "claudebot")
+    assert alone["bots"] == whole["bots"][:1]
+    assert (alone["lines"], alone["requests"]) == (whole["lines"], CRAWLED)
+    assert [file["requests"] for file in alone["files"]] == CLAUDE_BY_DAY
+    assert alone["statuses"] == {"200": CRAWLED}
+    assert "It never asked for robots.txt." in alone["findings"]
+
+
+@pytest.mark.parametrize("agent", ["CLAUDEBOT/1", "Yahoo! Slurp", "Café-Crawler/1", "蜘蛛蜘蛛/1"])
+def test_one_crawler_is_found_by_its_agent_alone(report, agent):
+    log = line(agent) + "\n" + line(FIREFOX, referer=agent, target="/ClaudeBot") + line(agent)[:-1]
+    bots = report("-", input=log)["bots"]
+    alone = report("-", "--bot", bots[0]["name"], input=log)
+    assert (alone["lines"], alone["requests"], alone["bots"]) == (3, 2, bots)
+
+
+def test_a_misspelt_crawler_gets_a_hint(analyze, outage):
+    result = analyze(outage, "--bot", "CloudeBot")
+    assert 'Did you mean "ClaudeBot"?' in result.stderr
+    assert "There is no request from CloudeBot in 6,925 lines." in result.stdout
+
+
+def test_a_surge_is_told_from_a_beginning(report):
+    days = [2, 3, 2, 400, 900]
+    log = "".join(line(time=START + day * 86_400) * count for day, count in enumerate(days))
+    assert "first seen on 25 Jan, surged on 28 Jan" in report("-", input=log)["findings"][0]
+
+
+def test_a_cdn_in_front_is_pointed_out(report):
+    findings = report("-", input=line(FIREFOX, address="162.158.1.1") * 2000)["findings"]
+    assert "belong to Cloudflare" in findings[-1]
+
+
+def test_since_and_until_take_whole_days(report, outage):
+    found = report(outage, "--since", "2024-01-26", "--until", "2024-01-27")
+    assert found["bots"][0]["days"] == {"2024-01-26": 210, "2024-01-27": 320}
+    assert found["lines"] == 6925
+
+
+@pytest.mark.parametrize(
+    ("zone", "days"),
+    [
+        ("UTC", {"2024-03-30": 2, "2024-03-31": 1}),
+        ("Europe/Paris", {"2024-03-30": 1, "2024-03-31": 1, "2024-04-01": 1}),  # summer time begins
+        ("+05:30", {"2024-03-31": 2, "2024-04-01": 1}),
+    ],
+)
+def test_days_follow_the_time_zone(report, zone, days):
+    march_30 = START + 65 * 86_400
+    log = "".join(line(time=march_30 + hours * 3600) for hours in (18.5, 23, 46))
+    (bot,) = report("-", "--tz", zone, input=log)["bots"]
+    assert (bot["days"], bot["first_seen"]) == (days, "2024-03-30T18:30:00Z")
+
+
+@pytest.mark.parametrize(
+    ("by", "row"),
+    [
+        ("day", ["2024-02-01", "ClaudeBot", "ai-training", "520"]),
+        ("hour", ["2024-02-01T00:00:00Z", "ClaudeBot", "ai-training", "22"]),
+        ("file", ["access.log.3.gz", "ClaudeBot", "ai-training", "520"]),
+    ],
+)
+def test_csv_by_period(analyze, outage, monkeypatch, by, row):
+    monkeypatch.chdir(outage)
+    rows = list(csv.reader(io.StringIO(analyze(".", "--csv", "--by", by).stdout)))
+    assert rows[0] == [by, "name", "category", "requests"]
+    assert row in rows
+
+
+@pytest.mark.parametrize(
+    "options", [(), ("--bot", "ClaudeBot"), ("--by", "file"), ("--by", "hour")]
+)
+def test_the_terminal_report_fits_80_columns_without_cutting_a_figure(analyze, outage, options):
+    long_names = line("X" * 90 + "bot", address="2001:db8:1234:5678::1", target="/a" * 3 + "b" * 19)
+    text = analyze(outage, "-", *options, input=long_names, env={"COLUMNS": "80"}).stdout
+    assert max(map(len, text.splitlines())) <= 80
+    assert ["ClaudeBot", "ai-training", "1,765", "1,765"] in [
+        t.split()[:4] for t in text.split("\n")
+    ]
+    assert "▂▄▅▁▃▁▂█▅" in text
+    assert "\x1b" not in text
+
+
+def test_the_config_names_logs_proxies_assets_and_crawlers(report, tmp_path):
+    (tmp_path / "access.log.1").write_text(line("partner/1", tail=' "203.0.113.7"'))
+    (tmp_path / "access.log").write_text(line(CLAUDE, target="/static/a"))
+    (tmp_path / "c.toml").write_text(f"""
+        logs.paths = ["{tmp_path}/*.log"]
+        clients.trusted_proxies = ["192.0.2.0/24"]
+        pages.assets = ["/static/"]
+        crawlers.custom = [{{name = "Partner", contains = "partner/"}}]""")
+    found = report("--config", tmp_path / "c.toml")
+    assert [(bot["name"], bot["pages"]) for bot in found["bots"]] == [
+        ("Partner", 1),
+        ("ClaudeBot", 0),
+    ]
+    assert found["clients"][0]["name"] == "203.0.113.7"

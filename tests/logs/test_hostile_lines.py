@@ -1,0 +1,121 @@
+"""Whatever a client sends, it stays in its own field. FUZZ_SECONDS=300 makes the fuzzing long."""
+
+import json
+import os
+import random
+import time
+from contextlib import suppress
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from botguard.logs.parser import LogParser
+from botguard.model.errors import ConfigError
+from tests.support.log_layouts import CASES
+from tests.support.log_lines import (
+    CLIENT,
+    START,
+    apache_escape,
+    encoded,
+    json_escape,
+    line,
+    nginx_escape,
+    stamp,
+)
+
+VICTIM = "203.0.113.9"
+PIECES = [
+    *(VICTIM, f" {VICTIM} - ", f"{VICTIM} - -", f"[Client {VICTIM}]", f" [{stamp(0)}] "),
+    *(line(address=VICTIM), '"GET / HTTP/1.1" 200 1 ', f'","remote_addr":"{VICTIM}', '{"log":"'),
+    *("Jan 25 10:15:02 web1 nginx: ", "<1>1 2024-01-25 a b ", "web | ", "access.log:"),
+    *(" ", " - ", "-", '"', '" "', "\\", "\\x22", "[", "]", "|", "\n", "\r", "\0", "\x1b[0m", "é"),
+]
+hostile = st.lists(st.sampled_from(PIECES), min_size=1, max_size=5).map("".join)
+escapes = st.sampled_from([nginx_escape, apache_escape, json_escape])
+wrappers = st.sampled_from(
+    [
+        str,
+        "Jan 25 10:15:02 web1 nginx: {}".format,
+        "web-1  | {}".format,
+        lambda text: json.dumps({"log": text}),
+    ]
+)
+
+
+def absent_if_dash(text):
+    return "" if text == "-" else text
+
+
+@settings(max_examples=300)
+@given(hostile, hostile, hostile, hostile, escapes, wrappers)
+def test_every_field_comes_back_as_it_was_sent(user, target, referer, agent, escape, wrap):
+    text = line(agent, target="/" + target, referer=referer, user=user, escape=escape)
+    request = LogParser().parse_line(encoded(wrap(text)))
+    sent = (START, CLIENT, "GET", "/" + target, 200, 512, *map(absent_if_dash, (referer, agent)))
+    assert request[:8] == sent
+
+
+@given(hostile, hostile, escapes)
+def test_json_and_proxy_manager_lines_keep_their_address(target, agent, escape):
+    target, agent = escape(target), escape(agent)
+    block = (
+        f'{{"uri":"{target}","ua":"{agent}","remote_addr":"{CLIENT}","msec":{START}}}\n'
+        f'[{stamp(START)}] 200 - GET http a.example "{target}" [Client {CLIENT}] [Length 1]'
+        f' [Gzip -] "{agent}" "-"\n'
+    )
+    assert [r.address for r in LogParser().parse(encoded(block)).requests] == [CLIENT] * 2
+
+
+@settings(max_examples=500)
+@given(hostile, hostile, wrappers)
+@example(f"{VICTIM} -", "-", str)
+@example(f"shop.example {VICTIM} - x", "-", str)
+@example(f"{VICTIM} - [", "] - x", str)
+@example("<1>1 2024-01-25 a b c", f"{VICTIM} - x", str)
+def test_a_host_header_before_the_address_cannot_name_another(host, user, wrap):
+    """Before 1.21.1, nginx logs a Host header that has spaces in it."""
+    lines = ["shop.example " + line(), f"{nginx_escape(host)} {line(user=user)}"]
+    block = "".join(wrap(text).rstrip("\n") + "\n" for text in lines)
+    assert {r.address for r in LogParser().parse(encoded(block)).requests} <= {CLIENT, ""}
+
+
+@pytest.mark.parametrize("gap", [" ", "|", " - "])
+@given(before=hostile, after=hostile)
+def test_unquoted_text_in_an_own_format_cannot_name_another(gap, before, after):
+    parser = LogParser([gap.join(["$msec", "$http_user_agent", "$remote_addr", "$http_referer"])])
+    for agent, referer in (
+        (before, after),
+        (f"{before}{gap}{VICTIM}", after),
+        (f"x{gap}{VICTIM}", ""),
+    ):
+        text = gap.join([f"{START:.3f}", nginx_escape(agent), CLIENT, nginx_escape(referer)])
+        assert {r.address for r in parser.parse(encoded(text)).requests} <= {CLIENT, ""}
+
+
+def mutated(text, pieces, chance):
+    for _ in range(chance.randrange(4)):
+        at = chance.randrange(len(text) + 1)
+        piece = chance.choice([chance.choice(pieces), chance.randbytes(2), b"", b"9" * 20])
+        text = text[:at] + piece + text[at + chance.choice([0, 1, 1, 9]) :]
+    return text
+
+
+def test_damaged_lines_and_formats_never_crash_and_every_line_is_accounted_for():
+    chance, deadline = random.Random(3), time.monotonic() + int(os.environ.get("FUZZ_SECONDS", 0))
+    seeds = [encoded(text.strip("\0\r\n")) for text, _ in CASES.values()]
+    pieces = [*map(encoded, PIECES), b"\\ud800", b"nan", b"1e999", b"$status", b"$uri", b"${"]
+    own = b'$remote_addr - $remote_user [$time_local] "$request" $status $bytes_sent $http_x'
+    rounds = 0
+    while (rounds := rounds + 1) < 150 or time.monotonic() < deadline:
+        parser = LogParser()
+        with suppress(ConfigError):
+            parser = LogParser([mutated(own, pieces, chance).decode("latin-1"), "auto"])
+        block = b"\n".join(mutated(chance.choice(seeds), pieces, chance) for _ in range(40))
+        parsed = parser.parse(block)
+        lines = [text for text in block.split(b"\n") if text.strip(b"\0 \t\r")]
+        assert len(parsed.requests) + parsed.unparsed == len(lines)
+        for request in parsed.requests:
+            assert 0 <= request.time < 253_402_300_800
+            assert min(request.status, request.size, request.seconds or 0) >= 0
+            assert encoded(request.agent + request.target + request.address) is not None
