@@ -72,8 +72,11 @@ def microseconds_each(daemons: list[Measured], chunks: Iterator[bytes]) -> list[
 
 
 def burst(bench: Bench) -> Iterator[Row]:
-    daemons = bench.both()
-    runs = [microseconds_each(daemons, iter([b"".join(recent(500_000, 20))])) for _ in range(3)]
+    """In turns, since two busy processes on one core's two threads slow each other."""
+    daemons, runs = bench.both(), []
+    for _ in range(7):
+        lines = b"".join(recent(200_000, 5))
+        runs.append([microseconds_each([daemon], iter([lines]))[0] for daemon in daemons])
     ours, theirs = map(median, zip(*runs, strict=True))
     yield "CPU a line in a burst", f"{ours:.1f} µs", f"{theirs:.1f} µs", "under half"
 

@@ -13,7 +13,7 @@ from tests.support.daemon import Running, log_lines
 _PATIENCE_SECONDS = 3600
 _FAIL2BAN_FILES = {
     "fail2ban.conf": """[Definition]
-loglevel = NOTICE
+loglevel = INFO
 logtarget = {folder}/fail2ban.log
 syslogsocket = auto
 socket = {folder}/socket
@@ -85,7 +85,7 @@ class Botguard(Measured):
 
 
 class Fail2ban(Measured):
-    """It logs no matches and runs no command to ban, which both flatter it."""
+    """With the log level and database that Debian ships, and no command to run for a ban."""
 
     def __init__(self, folder: Path) -> None:
         program = shutil.which("fail2ban-server") or sys.exit("apt-get install fail2ban")

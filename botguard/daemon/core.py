@@ -127,4 +127,4 @@ class Core:
             text = f"It is kept as {aside}, and a new one is in use."
             if not self.store.rows("notes"):
                 text += " Earlier rules and counts are lost: give any manual rules again."
-            self.tell(Trouble("state-corrupt", "the state file was corrupt", text, lasting=False))
+            self.tell(Trouble("state-corrupt", "The state file was corrupt", text, lasting=False))

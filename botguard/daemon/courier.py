@@ -55,7 +55,7 @@ class Courier:
             return
         fate = "That alert is dropped." if failure.retry_after is None else "Alerts wait for it."
         if failure.needs_operator or outbox.failing_for(uptime) >= _PATIENCE_SECONDS:
-            problem = f"alerts are not reaching {name}", f"{failure.error}. {fate}"
+            problem = f"Alerts are not reaching {name}", f"{failure.error}. {fate}"
             self._core.condition(key, problem)
         elif before is None or failure.retry_after is None:
             journal.warning("%s did not take an alert: %s. %s", name, failure.error, fate)

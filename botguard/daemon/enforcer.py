@@ -18,7 +18,7 @@ JOB = "nginx"
 ANSWER_SECONDS = 2 * MINUTE  # a starved host is slow to start Python
 _FIRST_RETRY, _SLOWEST_RETRY = MINUTE, 30 * MINUTE
 _NO_ANSWER = (
-    "rules are not reaching nginx",
+    "Rules are not reaching nginx",
     "They were handed to botguard-apply.service, which has not answered. Check `systemctl status "
     'botguard-apply.path botguard-apply.service`. Without systemd, set nginx.apply = "direct".',
 )

@@ -5,7 +5,6 @@ import os
 from botguard.daemon.background import Background
 from botguard.daemon.core import Core
 from botguard.logs.follow.follower import Follower
-from botguard.model.events import Trouble
 from botguard.model.text import MINUTE, duration, printable, size
 
 Problem = tuple[str, str] | None  # a title and a text
@@ -43,14 +42,8 @@ class Health:
         for kind, started in self._background.started.items():
             if uptime - started >= _STUCK_SECONDS:
                 text = "Its timeouts did not end it. All else carries on. Restart botguard."
-                return f"a call to {kind} has hung for {duration(_STUCK_SECONDS)}", text
+                return f"A call to {kind} has hung for {duration(_STUCK_SECONDS)}", text
         return None
-
-
-def clock_stepped(seconds: float) -> Trouble:
-    title = f"the clock jumped {'forward' if seconds > 0 else 'back'} by {duration(abs(seconds))}"
-    text = "Rules keep the time that they had left."
-    return Trouble(f"clock{seconds:+.0f}", title, text, lasting=False, journal_only=True)
 
 
 def no_logs(follower: Follower) -> Problem:
@@ -63,7 +56,7 @@ def no_logs(follower: Follower) -> Problem:
         if shut
         else "One that appears will be followed. If nginx logs elsewhere, set logs.paths."
     )
-    return "no access log to follow", f"Nothing matches {', '.join(follower.patterns)}. {advice}"
+    return "No access log to follow", f"Nothing matches {', '.join(follower.patterns)}. {advice}"
 
 
 def _unreadable(follower: Follower) -> Problem:
@@ -74,14 +67,14 @@ def _unreadable(follower: Follower) -> Problem:
     advice = "Its traffic is not judged meanwhile. Reading goes on from the same place once it can."
     if any("denied" in log.error for log in failing):
         advice += " On Debian, the group adm can read nginx's logs."
-    return "an access log cannot be read", "\n".join([*causes, advice])
+    return "An access log cannot be read", "\n".join([*causes, advice])
 
 
 def _behind(follower: Follower, now: float) -> Problem:
     if not (backlog := follower.bytes_behind):
         return None
     return (
-        f"reading is {duration(follower.seconds_behind(now))} behind the logs",
+        f"Reading is {duration(follower.seconds_behind(now))} behind the logs",
         f"{size(backlog)} is waiting. No line is skipped, and rules are made as lines are read, "
         "so they come that much later. `botguard status` shows the lag.",
     )
@@ -91,7 +84,7 @@ def _not_saved(error: str) -> Problem:
     if not error:
         return None
     return (
-        "the state cannot be saved",
+        "The state cannot be saved",
         f"{error}. Is the disk full? The guard carries on from memory and saves when it can. "
         "Until then `botguard status` is out of date, and a restart may repeat alerts.",
     )

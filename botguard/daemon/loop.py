@@ -7,7 +7,7 @@ from botguard.daemon.clock import Clock, Every, StepDetector
 from botguard.daemon.core import Core
 from botguard.daemon.courier import Courier
 from botguard.daemon.enforcer import Enforcer
-from botguard.daemon.health import Health, clock_stepped
+from botguard.daemon.health import Health
 from botguard.daemon.orders import Orders
 from botguard.daemon.outside import Outside
 from botguard.host.sampler import LocalSampler
@@ -84,8 +84,6 @@ class Daemon:
         if jump := self._steps.step(now, uptime):
             self.core.tell(ClockStepped(jump))
         self.core.tell(Tick(now))
-        if jump:
-            self.core.tell(clock_stepped(jump))
         return now
 
     def _commit(self, now: float, uptime: float, everything: bool = False) -> None:
@@ -114,7 +112,7 @@ class Daemon:
             try:
                 write_textfile(path, status)
             except OSError as error:
-                problem = "metrics cannot be written", f"{path}: {error.strerror}."
+                problem = "Metrics cannot be written", f"{path}: {error.strerror}."
         self.core.condition("metrics", problem)
 
     def reconfigure(self, settings: Settings) -> None:

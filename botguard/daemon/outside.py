@@ -86,5 +86,5 @@ def _beat(url: str) -> list[Event]:
         ping(url)
     except BotguardError as error:
         # The monitor itself raises the alarm when pings stop.
-        return [Trouble("heartbeat", "the heartbeat failed", f"{error}.", journal_only=True)]
+        return [Trouble("heartbeat", "The heartbeat failed", f"{error}.", journal_only=True)]
     return [Cleared("heartbeat")]

@@ -1,10 +1,12 @@
 """Carrying out an operator's command: by the daemon if it is running, else here and now."""
 
+import logging
 import os
 import time
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
+from botguard.alerts.journal import journal
 from botguard.crawlers.ranges import RangeFeeds
 from botguard.daemon.control import Answer, answer_to, ask
 from botguard.daemon.core import Core
@@ -41,6 +43,7 @@ def overrule(settings: Settings, command: Command) -> Answer:
 
 def _without_the_daemon(settings: Settings, command: Command) -> Answer:
     now = time.time()
+    journal.setLevel(logging.ERROR)  # alerts wait in the outbox, and are not this command's output
     own = [event for event in LocalSampler(settings).poll(now) if isinstance(event, OwnAddresses)]
     with ExitStack() as stack:
         stack.enter_context(holding(settings.state_dir))

@@ -57,6 +57,7 @@ class Service:
     def _serve(self) -> None:
         daemon = self._daemon
         gc.freeze()  # what start-up made is never garbage, so collections need not walk it
+        gc.set_threshold(20_000)  # nor the thousands of tuples that each block of lines makes
         self._systemd.notify("READY=1")
         introduced = False
         while not self._stopping:
@@ -79,7 +80,7 @@ class Service:
         except ConfigError as error:
             core.condition("settings", None)  # so that a second, different slip is reported too
             text = f"{error}\nThe earlier settings stay in force. A restart would fail."
-            core.condition("settings", ("the new settings were refused", text))
+            core.condition("settings", ("The new settings were refused", text))
             return False
         journal.info("Took the new settings.")
         return True

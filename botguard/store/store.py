@@ -44,13 +44,19 @@ class Store:
         try:
             if self.path.exists():
                 self._load()
-        except (sqlite3.Error, ValueError) as error:
+        except OSError as error:
+            raise unusable(state_dir, error.strerror) from None
+        except (sqlite3.Error, ValueError, TypeError) as error:
             if isinstance(error, sqlite3.Error) and not is_damage(error):
                 raise unusable(state_dir, error) from None
             self._forget()
             self.kept_aside = move_aside(self.path)
 
     def _load(self) -> None:
+        with self.path.open("rb") as file:
+            # SQLite would read around this from its write-ahead log, and then overwrite it.
+            if file.read(16) not in (b"", b"SQLite format 3\0"):
+                raise ValueError("it is not a database")
         with reading(self.path) as database:
             version = version_of(database, self.path)
             if database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):

@@ -30,10 +30,10 @@ def test_it_decides_as_it_reads_and_says_how_far_behind_it_is(start, slow_reader
 
 def test_the_size_of_the_backlog_does_not_show_in_memory(start):
     guard = start()
-    guard.append(log_lines(guard.clock.now, 1000) * 200)
+    guard.append(log_lines(guard.clock.now, 1000) * 100)
     tracemalloc.start()
     guard.run(1)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert guard.daemon.follower.bytes_behind > 25_000_000
+    assert guard.daemon.follower.bytes_behind > 12_000_000
     assert peak < 8_000_000

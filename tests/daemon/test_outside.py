@@ -58,7 +58,7 @@ def test_metrics_are_exported_and_a_failure_to_is_said_once(start, tmp_path):
     guard = start(metrics={"textfile": str(textfile)})
     guard.crawl(7)
     guard.run(300, every=5)
-    assert len(guard.alerts("metrics")) == 1
+    assert len(guard.alerts("Metrics")) == 1
     textfile.parent.mkdir()
     guard.run(65, every=5)
     assert "botguard_lines_total 7.0" in textfile.read_text()

@@ -62,4 +62,4 @@ def test_every_line_is_counted_once_across_logrotate_and_kills(install, nginx, r
     wait_until(lambda: guard.status()["lines"] >= len(sent) + 60, seconds=6)
     assert guard.stop() == 0
     assert (guard.status()["lines"], guard.status()["unparsed"]) == (len(sent) + 60, 0)
-    assert "missing" not in guard.journal
+    assert guard.journal.count("missing") == guard.journal.count("by copytruncate") <= 1

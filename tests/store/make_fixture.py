@@ -37,7 +37,7 @@ def main():
         FIXTURES.mkdir(exist_ok=True)
         with closing(sqlite3.connect(guard.state_dir / "state.db")) as database:
             with database:
-                database.execute("UPDATE positions SET key = '/logs/access.log'")
+                database.execute("UPDATE positions SET key = replace(key, ?, '/logs')", (folder,))
                 database.execute("UPDATE notes SET value = replace(value, ?, '/logs')", (folder,))
             database.executescript("PRAGMA journal_mode = DELETE; VACUUM")
         shutil.copyfile(guard.state_dir / "state.db", name.with_suffix(".db"))

@@ -21,7 +21,9 @@ def test_it_opens_whole(tmp_path, version):
         guard.state_dir.mkdir()
         path = shutil.copyfile(FIXTURES / f"state-{version}.db", guard.state_dir / "state.db")
         with closing(sqlite3.connect(path)) as database, database:
-            database.execute("UPDATE positions SET key = ?", (str(guard.log),))
+            database.execute(
+                "UPDATE positions SET key = replace(key, '/logs', ?)", (f"{tmp_path}",)
+            )
         guard.append(b"".join(log_lines(START + 2, *visit) for visit in TRAFFIC))
 
         guard.start().run(20)

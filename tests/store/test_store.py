@@ -71,6 +71,15 @@ def test_a_corrupt_file_is_kept_aside_and_never_overwritten(tmp_path, damage):
     assert {path: path.read_bytes() for path in kept} == kept
 
 
+def test_damage_is_not_hidden_by_the_log_that_a_kill_leaves(tmp_path):
+    with closing(Store(tmp_path)) as killed:
+        killed.commit()
+        left = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    for name, content in (left | {"state.db": b"rubbish" * 999}).items():
+        (tmp_path / name).write_bytes(content)
+    assert Store(tmp_path).kept_aside.read_bytes() == b"rubbish" * 999
+
+
 def test_a_file_deleted_under_the_daemon_is_written_again_whole(tmp_path):
     path = saved(tmp_path, a="1")
     with closing(Store(tmp_path)) as store:

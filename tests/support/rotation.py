@@ -93,6 +93,7 @@ class Tally:
         self.uptime = 0
         self.unparsed = 0
         self.gaps = []
+        self.copies = 0  # warnings of what copytruncate may have lost
         self.follower = None
         self.start()
 
@@ -106,6 +107,8 @@ class Tally:
             if isinstance(event, Lines):
                 self.read.update(request.target for request in event.requests)
                 self.unparsed += event.unparsed
+            elif "copytruncate" in event.text:
+                self.copies += 1
             else:
                 self.gaps.append(event.text)
 

@@ -1,12 +1,15 @@
 """Every log that the settings match, read in time order and in bounded rounds."""
 
 import os
+import time
+from binascii import crc32
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from glob import glob
 from pathlib import Path
 
 from botguard.logs.files import rotated_siblings
+from botguard.logs.follow.cursor import Cursor
 from botguard.logs.follow.folders import FolderWatch
 from botguard.logs.follow.lineage import LogFile
 from botguard.logs.follow.log import FollowedLog
@@ -17,6 +20,8 @@ from botguard.settings.nginx import Logs
 
 BLOCKS_PER_ROUND = 8
 _FORGET_SECONDS = DAY  # after a live file has gone
+_FILE_CLOCK_LAG = 20_000_000  # nanoseconds: files are dated by a coarser clock
+_GLOB = "glob:"
 
 
 class Follower:
@@ -28,10 +33,16 @@ class Follower:
         self.logs = {
             path: FollowedLog(path, LogParser(formats=self._formats), saved)
             for path, saved in positions.items()
-            if any(path == pattern or fnmatchcase(path, pattern) for pattern in self.patterns)
+            if any(_matches(path, pattern) for pattern in self.patterns)
+        }
+        # When each glob was last expanded. A log that it did not match then is new since then.
+        self._expanded = {
+            pattern: int(positions[_GLOB + pattern])
+            for pattern in self.patterns
+            if _GLOB + pattern in positions
         }
         self._last_seen: dict[str, float] = {}
-        self._matches: set[str] | None = None
+        self._matches: set[str] = set()
         self._folders = FolderWatch(self.patterns)
 
     def read(self, uptime: float) -> Iterator[Lines | Trouble]:
@@ -51,13 +62,14 @@ class Follower:
             if not log.bytes_behind:
                 waiting.remove(log)
         for log in self.logs.values():
-            if log.gaps:
-                title = f"lines may be missing from {printable(log.path)}"
-                text, log.gaps = "\n".join(dict.fromkeys(log.gaps)), []
-                yield Trouble(f"log-gap:{log.path}", title, text, lasting=False, journal_only=True)
+            while log.gaps:
+                title, text = f"Lines may be missing from {printable(log.path)}", log.gaps.pop(0)
+                key = f"log-gap:{crc32(ascii((title, text)).encode()):x}"
+                yield Trouble(key, title, text, lasting=False, journal_only=True)
 
     def positions(self) -> dict[str, str]:
-        return {path: log.save() for path, log in self.logs.items()}
+        globs = {_GLOB + pattern: str(at) for pattern, at in self._expanded.items()}
+        return globs | {path: log.save() for path, log in self.logs.items()}
 
     @property
     def bytes_behind(self) -> int:
@@ -73,6 +85,7 @@ class Follower:
             log.close()
 
     def _discover(self, uptime: float) -> None:
+        began = time.time_ns() - _FILE_CLOCK_LAG
         matches = {path for pattern in self.patterns for path in glob(pattern) or _exact(pattern)}
         for path in list(self.logs):
             if path in matches or path not in self._last_seen:
@@ -80,19 +93,21 @@ class Follower:
             elif uptime - self._last_seen[path] > _FORGET_SECONDS:
                 self.logs.pop(path).close()
                 del self._last_seen[path]
-        if new := matches - (self._matches or set()) - self.logs.keys():
+        if new := matches - self._matches - self.logs.keys():
             # A loose glob such as access.log* also matches the rotated files.
             rotated = {
                 str(s) for path in {*matches, *self.logs} for s in rotated_siblings(Path(path))
             }
             for path in sorted(new - rotated, key=lambda path: (os.path.islink(path), path)):
-                self._add(path, whole=self._matches is not None)
-        self._matches = matches
+                self._add(path)
+        self._matches, self._expanded = matches, dict.fromkeys(self.patterns, began)
 
-    def _add(self, path: str, whole: bool) -> None:
-        log = FollowedLog(path, LogParser(formats=self._formats), whole=whole)
+    def _add(self, path: str) -> None:
         if os.path.isdir(path) and path not in self.patterns:
             return
+        log = FollowedLog(path, LogParser(formats=self._formats))
+        if times := [at for pattern, at in self._expanded.items() if _matches(path, pattern)]:
+            log.cursors = [Cursor(b"", 0, max(times), 0, "done")]  # all that is newer is unread
         for other in self.logs.values():
             if _same_file(path, other.path):
                 return
@@ -101,6 +116,10 @@ class Follower:
                 log.cursors = [other.cursors.pop()]
                 log.cursors[0].stage = "live"
         self.logs[path] = log
+
+
+def _matches(path: str, pattern: str) -> bool:
+    return path == pattern or fnmatchcase(path, pattern)
 
 
 def _exact(pattern: str) -> list[str]:

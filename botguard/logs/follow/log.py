@@ -13,15 +13,21 @@ from botguard.model.text import MINUTE
 
 FIRST_READ_BYTES = 8 * 1024 * 1024
 _LINGER_SECONDS = MINUTE  # for late writes to a file that is deleted or twice rotated
+_VANISHED = (
+    "The file being read was emptied or removed, and no rotated copy of it is beside it. Any lines "
+    "added since the last read are not counted."
+)
+_COPIED = (
+    "It was rotated by copytruncate, which loses whatever is written between the copy and the "
+    "truncation: usually nothing, or a few lines. Rotating by `create` loses none."
+)
 
 
 class FollowedLog:
     """Its cursors run oldest first. The first marks where the files not yet read begin."""
 
-    def __init__(
-        self, path: str, parser: LogParser, saved: str = "[]", whole: bool = False
-    ) -> None:
-        """With nothing `saved`, it starts near the end of the live file, unless `whole`."""
+    def __init__(self, path: str, parser: LogParser, saved: str = "[]") -> None:
+        """With no cursors, it starts near the end of the live file."""
         self.path = path
         self.parser = parser
         self.cursors = [Cursor.load(fields) for fields in json.loads(saved)]
@@ -29,7 +35,6 @@ class FollowedLog:
         self.error = ""  # why the live file cannot be read
         self.gaps: list[str] = []  # for the caller to report and clear
         self.reached = 0.0  # the time of the last line read
-        self._whole = whole
         self._located = False
 
     def save(self) -> str:
@@ -125,7 +130,7 @@ class FollowedLog:
         for file in filter(opened.__contains__, fresh):
             cursor = Cursor(file.head, 0, 0, 0, "live" if file.live else "rotated")
             cursor.attach(*opened[file])
-            if not self.cursors and not self._whole:
+            if not self.cursors:
                 cursor.offset = _recent_start(opened[file][0], file.size)
             places[cursor] = files.index(file)
         self.cursors = _marker(files, places) + sorted(places, key=places.__getitem__)
@@ -146,11 +151,10 @@ class FollowedLog:
             if file is None and cursor not in intact:
                 cursor.close()
                 if cursor.head and cursor.stage in ("live", "rotated"):
-                    self.gaps.append(
-                        "The file being read was emptied or removed, and no rotated copy of it is "
-                        "beside it. Any lines added since the last read are not counted."
-                    )
+                    self.gaps.append(_VANISHED)
                 continue
+            if file and cursor.stage == "live" and cursor.descriptor and cursor not in intact:
+                self.gaps.append(_COPIED)
             if file and file.live:
                 cursor.stage = "live"
             elif cursor.stage == "live":

@@ -42,6 +42,19 @@ def test_a_file_that_appears_later_is_noticed_at_once_and_read_whole(tmp_path, f
     wait_until(lambda: tally.catch_up(seconds=0) == late.written)
 
 
+def test_a_log_that_appears_and_rotates_while_stopped_is_read_whole(tmp_path, follow):
+    tally = follow(tmp_path / "*access.log")
+    tally.stop()
+    late = RotatingLog(tmp_path)
+    late.write()
+    late.rename()
+    late.compress()
+    os.utime(late.numbered(1, ".gz"))
+    late.write()
+    tally.start()
+    assert tally.catch_up() == late.written
+
+
 @pytest.mark.parametrize("pattern", ["site/access.log", "*/access.log"])
 def test_a_folder_that_appears_later(tmp_path, follow, pattern):
     tally = follow(tmp_path / pattern)

@@ -79,7 +79,7 @@ def test_copytruncate_loses_only_what_came_between_the_copy_and_the_cut(log, fol
     log.append(line("/lost"))
     os.truncate(log.path, 0)
     log.write(20)  # past the old offset, so the size alone shows nothing
-    assert tally.catch_up() == log.written
+    assert (tally.catch_up(), tally.copies) == (log.written, 1)
 
 
 def test_a_copy_that_ends_before_the_place_reached_is_not_read_again(log, follow):
