@@ -7,6 +7,7 @@ from botguard.model.addresses import LOOPBACK, PRIVATE, NetworkSet
 from botguard.model.cdns import CDN_RANGES
 from botguard.model.text import plural, printable, size
 from botguard.report.history import Crawler, History
+from botguard.report.periods import local_hour
 from botguard.report.wording import Wording, percent
 
 _MAX_CRAWLERS = 3
@@ -55,7 +56,7 @@ def _story(history: History, crawler: Crawler) -> str:
         return f"{name} made {requests} on {day_name(peak)}{of_pages}."
 
     start = f"began on {day_name(first)}"
-    if first == min(days) and not history.only_bot:
+    if first <= local_hour(history.begins, history.zone) // 24:
         start += " or earlier"
     surge = next(day for day in counts if counts[day] * _SURGE >= counts[peak])
     before = [counts.get(day, 0) for day in days if first <= day < surge]
@@ -77,7 +78,7 @@ def _about_one(history: History) -> Iterator[str]:
     if crawler.robots_txt:
         yield f"It asked for robots.txt {plural(crawler.robots_txt, 'time')}."
     else:
-        yield "It never asked for robots.txt."
+        yield "It did not ask for robots.txt in these logs."
     if refused := history.statuses.get(403, 0) + history.statuses.get(429, 0):
         yield f"{percent(refused, load.requests)} of its requests were refused with 403 or 429."
 

@@ -40,6 +40,7 @@ def analyze(
         empty = not reader.warned and not any(file.lines for file in files)
         raise BotguardError("the logs are empty" if empty else "found no request to report on")
     history = tally.history(files, reader.example)
+    history.begins = max(since, reader.earliest)
     history.findings = findings(history)
     return history
 
@@ -60,6 +61,7 @@ class _Reader:
         self._tally, self._formats, self._sieve, self._report = tally, formats, sieve, warn
         self.parsed_any = self.warned = False
         self.example = ""
+        self.earliest = math.inf
 
     def read(self, path: Path, progress: Callable[[Path, int], None]) -> LogFile:
         file, parser = LogFile(str(path)), LogParser(self._formats, self._tally.unused_fields)
@@ -69,6 +71,7 @@ class _Reader:
             if not parsed:  # even with a sieve, or a wrong format would pass for no visits
                 trial = parser.tabulate(block)
                 parsed, example = bool(trial.line_numbers), example or trial.example
+                self.earliest = min([self.earliest, *trial.columns.times])
             if not self._sieve:
                 file.lines += self._count(parser, block, file)
                 continue

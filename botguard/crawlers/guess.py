@@ -21,7 +21,7 @@ _ROBOT_WORD = re.compile(
     r"|analy[sz]|inspect|preview|thumb(?!s)|observatory|diagnostic|screenshot|snapshot|headless|synthetic|prerender"
     r"|\brss|rss\b|feed|webhook|sitemap|\bseo|seo\b|favicon"
 )
-_FEED_READER = re.compile(r"rss|feed(?!back)")
+_MANY_PARTIES = re.compile(r"rss|feed(?!back)|hook")
 _BARE_WORD = re.compile(r"(?:web ?)?(?:bot|robot|crawler|spider)", re.IGNORECASE)
 _CONTACT = re.compile(
     r"://|\.(?<=www\.)|@(?<=[a-z0-9]@)[a-z][a-z0-9-]{1,40}\.[a-z]|\[at\]|\(at\)"
@@ -81,9 +81,9 @@ def guess(agent: str, lowered: str, words: set[bytes]) -> Bot | None:
 
 
 def _named(agent: str, category: Category) -> Bot:
-    """A feed reader is many unrelated people, whatever else its name says."""
+    """A feed reader or a webhook sender is no crawler, whatever else its name says."""
     name = _best_name(agent)
-    return Bot(name, "tool" if _FEED_READER.search(name.lower()) else category)
+    return Bot(name, "tool" if _MANY_PARTIES.search(name.lower()) else category)
 
 
 def _declares_itself(lowered: str) -> bool:

@@ -23,6 +23,8 @@ _CATEGORIES: dict[str, Category] = {
     "http-library": "tool",
     "browser-automation": "tool",
 }
+# The package files these under "seo". They act for others, and must not be slowed as crawlers.
+_DELIVERS = re.compile(r"hook|payment|callback|callout|billing|event api|prefetch")
 _LITERAL = re.compile(r"\^?(?:[^\\\[\]()|*+?{}$^]|\\\W)+")
 
 
@@ -44,7 +46,7 @@ def _signatures(entry: dict[str, Any]) -> list[Signature]:
         if re.search("[A-Za-z]{2}", name) and not re.search("[/@]", name):
             if name.lower().endswith(("bot", "crawler", "spider")):
                 text = text.removesuffix("/")
-            bot = Bot(name, _category(name.lower(), entry.get("tags", [])))
+            bot = Bot(name, _category(name.lower(), entry))
             signatures.append(listed(bot, text, doubtful=True))
     return signatures
 
@@ -62,7 +64,10 @@ def _spelling(name: str, examples: list[str]) -> str:
     return examples[0][at : at + len(name)] if at >= 0 else name
 
 
-def _category(name: str, tags: list[str]) -> Category:
+def _category(name: str, entry: dict[str, Any]) -> Category:
+    if _DELIVERS.search(f"{name} {entry.get('description', '')}".lower()):
+        return "tool"
+    tags = entry.get("tags", [])
     known = [_CATEGORIES[tag] for tag in tags if tag in _CATEGORIES]
     category: Category = known[0] if known else "unknown"
     if category == "ai-training" and name.endswith("user"):

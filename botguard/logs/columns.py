@@ -41,7 +41,7 @@ class Columns:
 
     def addresses(self) -> Sequence[str]:
         if "address" not in self._logged:  # the last hop is the one that the operator's proxy saw
-            return [hops.rpartition(",")[2].strip() for hops in self.text("forwarded")]
+            return [hops[-100:].rpartition(",")[2].strip() for hops in self.text("forwarded")]
         values = self.text("address")
         if "::f" not in "".join(values).lower():
             return values

@@ -107,7 +107,7 @@ class Layout:
             return f"(?P<{field}>{shape})" if field else f"(?:{shape})"
         if self._literals[index + 1].startswith('"'):
             if not loose:
-                return r'(?:(?P<method>[A-Z_-]++) (?P<target>[^"]*) HTTP/|(?![A-Z_-]++ ))[^"]*+'
+                return r'(?>(?P<method>[A-Z_-]++) (?P<target>[^"]*) HTTP/|(?![A-Z_-]++ ))[^"]*+'
             return r'(?:(?P<method>[A-Z_-]++) (?P<target>[^"]*(?= HTTP/)|[^"]*+))?+[^"]*+'
         return rf"(?:(?P<method>[A-Z_-]++) (?P<target>[^ ]*) HTTP/[0-9.]++|{shape})"
 

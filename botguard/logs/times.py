@@ -15,7 +15,7 @@ _hour_of, _clock_of = itemgetter(slice(14)), itemgetter(slice(14, 20))
 
 _LOCAL_HOUR = re.compile(r"(\d\d)/(\w{3})/(\d{4}):(\d\d) ([+-]\d{4})")
 _NUMBER = re.compile(r"\d{1,6}(?:\.\d{1,9})?")
-_TIMING = r"\d{1,5}\.\d{3}(?:(?:, | : )(?:\d{1,5}\.\d{3}|-))*+"
+_TIMING = r"\d{1,5}\.\d{3}(?:(?:, | : )(?:\d{1,5}\.\d{3}|-)){0,20}+"
 _NAMED_UPSTREAM = re.compile(
     rf"\b(?:urt|ut|upstream_(?:resp(?:onse)?_)?time)[=:] ?\"?({_TIMING})", re.ASCII
 )

@@ -36,7 +36,7 @@ STATUS = r"[0-9]{3}"
 
 
 def _per_upstream(item: str) -> str:
-    return rf"(?:{item}|-)(?:(?:, | : )(?:{item}|-))*+|"
+    return rf"(?:{item}|-)(?:(?:, | : )(?:{item}|-)){{0,99}}+|"
 
 
 # The variables that nginx itself words. Any other is free text.

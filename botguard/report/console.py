@@ -1,6 +1,7 @@
 """The terminal. Nothing printed is read as markup, since much of it comes from logs."""
 
 import io
+import os
 import shutil
 import sys
 
@@ -13,4 +14,11 @@ def console(stderr: bool = False) -> Console:
     if isinstance(stream, io.TextIOWrapper):
         stream.reconfigure(errors="replace")  # for a locale that lacks a character
     width = None if stream.isatty() else shutil.get_terminal_size((80, 0)).columns
-    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+    return Console(
+        stderr=stderr,
+        width=width,
+        color_system=None if os.environ.get("NO_COLOR") else "auto",
+        markup=False,
+        emoji=False,
+        highlight=False,
+    )

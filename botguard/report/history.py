@@ -95,6 +95,7 @@ class History:
     networks: list[Heavy]
     paths: list[Heavy]
     statuses: dict[int, int]  # only with only_bot
+    begins: float = 0  # the start of what was read, whoever came then
     credits: list[tuple[float, float]] = field(default_factory=list)  # times and balances
     findings: list[str] = field(default_factory=list)
 

@@ -64,7 +64,7 @@ def test_one_crawler_has_the_same_figures_alone(report, outage):
     assert (alone["lines"], alone["requests"]) == (whole["lines"], CRAWLED)
     assert [file["requests"] for file in alone["files"]] == CLAUDE_BY_DAY
     assert alone["statuses"] == {"200": CRAWLED}
-    assert "It never asked for robots.txt." in alone["findings"]
+    assert "It did not ask for robots.txt in these logs." in alone["findings"]
 
 
 @pytest.mark.parametrize("agent", ["CLAUDEBOT/1", "Yahoo! Slurp", "Café-Crawler/1", "蜘蛛蜘蛛/1"])
@@ -79,6 +79,13 @@ def test_a_misspelt_crawler_gets_a_hint(analyze, outage):
     result = analyze(outage, "--bot", "CloudeBot")
     assert 'Did you mean "ClaudeBot"?' in result.stderr
     assert "There is no request from CloudeBot in 6,925 lines." in result.stdout
+
+
+@pytest.mark.parametrize("options", [("--bot", "Googlebot"), ("--since", "2024-02-03")])
+def test_a_crawler_already_there_when_the_logs_start_may_have_begun_earlier(
+    report, outage, options
+):
+    assert " or earlier and peaked" in report(outage, *options)["findings"][0]
 
 
 def test_a_surge_is_told_from_a_beginning(report):

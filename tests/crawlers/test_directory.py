@@ -44,6 +44,8 @@ BOTS = [
     ("Shelfbot/1.0 python-requests/2.31", "Shelfbot", "unknown"),
     ("Lantern/2 (ops@lantern.example)", "Lantern", "unknown"),
     ("tiny-http/0.4 (https://code.example/tiny-http)", "tiny-http", "tool"),
+    ("Stripe/1.0 (+https://stripe.com/docs/webhooks)", "Stripe", "tool"),
+    ("Till-Webhooks/2 (ops@till.example)", "Till-Webhooks", "tool"),
     ("Pocket Ledger/4.2", "Pocket Ledger", "tool"),
 ]
 PEOPLE = [

@@ -93,6 +93,15 @@ def test_unquoted_text_in_an_own_format_cannot_name_another(gap, before, after):
         assert {r.address for r in parser.parse(encoded(text)).requests} <= {CLIENT, ""}
 
 
+@pytest.mark.parametrize("piece", [" HTTP/", "0.123, ", " - ", " [", "1.1.1.1 "])
+def test_repetition_up_to_the_line_limit_is_no_trap(piece):
+    """Backtracking over one of these would take many seconds, and stand out in the suite."""
+    text = piece * (120_000 // len(piece))
+    block = line(target=text)[:-3] + "\n" + line(user=text) + line(tail=f" {text}x")
+    parsed = LogParser().parse(encoded(block))
+    assert ([request.address for request in parsed.requests], parsed.unparsed) == ([CLIENT] * 2, 1)
+
+
 def mutated(text, pieces, chance):
     for _ in range(chance.randrange(4)):
         at = chance.randrange(len(text) + 1)
@@ -113,7 +122,8 @@ def test_damaged_lines_and_formats_never_crash_and_every_line_is_accounted_for()
             parser = LogParser([mutated(own, pieces, chance).decode("latin-1"), "auto"])
         block = b"\n".join(mutated(chance.choice(seeds), pieces, chance) for _ in range(40))
         parsed = parser.parse(block)
-        lines = [text for text in block.split(b"\n") if text.strip(b"\0 \t\r")]
+        decoded = block.decode("utf-8", "replace")
+        lines = [text for text in decoded.split("\n") if text.strip("\0\ufeff \t\r")]
         assert len(parsed.requests) + parsed.unparsed == len(lines)
         for request in parsed.requests:
             assert 0 <= request.time < 253_402_300_800
