@@ -44,7 +44,7 @@ class Instance:
     def objection(self) -> str:
         """What `nginx -t` finds wrong with the configuration on disk; empty if nothing."""
         if self.master:
-            return self.program.objection(self.config, self.master.options)
+            return self.program.objection(self.config, self.master.options, user=self.master.user)
         # A stopped nginx does not say how it will be started. One with a folder of its own is
         # likely to be given that folder with -p, and perhaps a pid file with -g.
         folder = self.config.parent

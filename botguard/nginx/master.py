@@ -11,14 +11,14 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 from botguard.model.errors import BotguardError
 from botguard.nginx.config import Directive
-from botguard.nginx.program import Program
+from botguard.nginx.program import Program, User
 
 RELOAD_SECONDS = 30
 _MASTER_TITLE = "nginx: master process "
@@ -31,11 +31,12 @@ class SlowReloadError(BotguardError):
 @dataclass(frozen=True)
 class Master:
     process: psutil.Process
-    launch: dict[str, str] = field(default_factory=dict)  # the -p, -g and -e it was started with
+    launch: dict[str, str]  # the -c, -p, -g and -e that it was started with
+    user: User
 
     @property
     def options(self) -> list[str]:
-        return [word for option in self.launch.items() for word in option]
+        return [word for option in self.launch.items() if option[0] != "-c" for word in option]
 
     def has_read(self, modified: float) -> bool:
         """Whether every serving worker was started after a file was modified at this time."""
@@ -57,8 +58,6 @@ class Master:
             serving = self._workers()
             if serving and not serving & old:
                 return
-            if finished and not old:
-                return  # with `master_process off` there are no workers to watch
             if finished and not serving - old:
                 raise BotguardError(
                     "nginx passed its test but refused to reload. Its error log says why; "
@@ -88,12 +87,11 @@ class Master:
         """The master blocks SIGHUP while it works, and unblocks it only to wait for the next.
         None where the kernel does not show that."""
         try:
-            status = Path(f"/proc/{self.process.pid}/status").read_text()
+            state, *masks = _status(self.process.pid, "State|SigPnd|ShdPnd|SigBlk")
         except OSError:
             raise BotguardError("nginx stopped while it was being reloaded") from None
-        masks = re.findall(r"(?:SigPnd|ShdPnd|SigBlk):\s*(\w+)", status)
         held = any(int(mask, 16) >> (signal.SIGHUP - 1) & 1 for mask in masks)
-        return (held or "State:\tS" not in status) if masks else None
+        return (held or not state.startswith("S")) if masks else None
 
 
 def _polling() -> Iterator[None]:
@@ -107,34 +105,37 @@ def find_master(program: Program, config: Directive) -> Master | None:
     """The nginx that runs this configuration. Its pid file has the last word, as a host may have
     several, some of them in containers."""
     named = [Path(arg) for directive in config.children("pid") for arg in directive.args]
-    for process, launch in _masters():
-        prefix = Path(launch.get("-p") or program.prefix)
-        its_config = launch.pop("-c", None) or program.built_with("conf-path", "conf/nginx.conf")
-        given = map(Path, re.findall(r"\bpid\s+([^\s;]+)", launch.get("-g", "")))
+    if named and named[0].is_absolute():
+        return _as_master(_pid_in(named[0]))
+    for master in filter(None, map(_as_master, psutil.pids())):
+        prefix = Path(master.launch.get("-p") or program.prefix)
+        its_config = master.launch.get("-c") or program.built_with("conf-path", "conf/nginx.conf")
+        given = map(Path, re.findall(r"\bpid\s+([^\s;]+)", master.launch.get("-g", "")))
         pid_file = [*named, *given, program.built_with("pid-path", "logs/nginx.pid")][0]
-        same_config = (prefix / its_config).resolve() == config.file.resolve()
-        if same_config and _pid_in(prefix / pid_file) == process.pid:
-            return Master(process, launch)
-    if named and named[0].is_absolute() and (pid := _pid_in(named[0])):
-        with suppress(psutil.Error):
-            process = psutil.Process(pid)
-            # A stale file may name any process.
-            if _title(process).startswith(_MASTER_TITLE) or process.exe() == program.path:
-                return Master(process)
+        if (
+            # Anyone can give a process nginx's title, and with it a pid file of their choosing.
+            master.user.uid in (0, os.geteuid())
+            and (prefix / its_config).resolve() == config.file.resolve()
+            and _pid_in(prefix / pid_file) == master.process.pid
+        ):
+            return master
     return None
 
 
-def _masters() -> Iterator[tuple[psutil.Process, dict[str, str]]]:
-    for pid in psutil.pids():
-        with suppress(psutil.Error):
-            process = psutil.Process(pid)
-            title = _title(process)
-            # Anyone can give a process this title, and its options go on our command line.
-            if title.startswith(_MASTER_TITLE) and process.uids().real in (0, os.geteuid()):
-                launch = dict(re.findall(r" (-[cpge]) ?(.+?)(?= -[cpgeq]|$)", title))
-                if not launch.get("-p", "/").startswith("/"):
-                    launch["-p"] = os.path.join(process.cwd(), launch["-p"])
-                yield process, launch
+def _as_master(pid: int | None) -> Master | None:
+    with suppress(psutil.Error, OSError):
+        if pid and _title(process := psutil.Process(pid)).startswith(_MASTER_TITLE):
+            launch = dict(re.findall(r" (-[cpge]) ?(.+?)(?= -[cpgeq]|$)", _title(process)))
+            if not launch.get("-p", "/").startswith("/"):
+                launch["-p"] = os.path.join(process.cwd(), launch["-p"])
+            groups = tuple(map(int, _status(pid, "Groups")[0].split()))
+            return Master(process, launch, User(process.uids().real, process.gids().real, groups))
+    return None
+
+
+def _status(pid: int, keys: str) -> list[str]:
+    status = Path(f"/proc/{pid}/status").read_text(errors="replace")
+    return re.findall(rf"^(?:{keys}):\t?(.*)", status, re.M)
 
 
 def _title(process: psutil.Process) -> str:

@@ -34,5 +34,7 @@ def apply_latest(settings: Settings, directory: Directory) -> tuple[RuleSet, App
 def note_next_run(path: Path, rule_set: RuleSet, applied: Applied, started: float) -> None:
     """botguard-expire.service reads this time with a shell, and starts no Python until then."""
     expiries = (rule.expires for rule in rule_set.rules if rule.expires and rule.expires > started)
-    due = min([started + (RETRY_SECONDS if applied.error else RECHECK_SECONDS), *expiries])
+    # An nginx that seemed stopped may have been starting, with the files as they were before.
+    settled = not applied.error and (applied.live or not rule_set.rules)
+    due = min([started + (RECHECK_SECONDS if settled else RETRY_SECONDS), *expiries])
     write_atomically(path, b"%d\n" % due)

@@ -8,12 +8,19 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
 from botguard.model.errors import BotguardError
 from botguard.model.text import printable
 from botguard.nginx.render import Texts
 
 TIMEOUT_SECONDS = 30
+
+
+class User(NamedTuple):
+    uid: int
+    gid: int
+    groups: tuple[int, ...]
 
 
 class Program:
@@ -38,9 +45,21 @@ class Program:
     def prefix(self) -> Path:
         return self.built_with("prefix", "/usr/local/nginx")
 
-    def objection(self, config: Path, options: Sequence[str], *, syntax_only: bool = False) -> str:
+    def objection(
+        self,
+        config: Path,
+        options: Sequence[str],
+        *,
+        user: User | None = None,
+        syntax_only: bool = False,
+    ) -> str:
         """What `nginx -t` finds wrong; empty if nothing. Past the syntax, it opens every log."""
-        return _objection(self._run("-t", "-c", str(config), *options), syntax_only=syntax_only)
+        how = {}
+        if user and user.uid != 0 and os.geteuid() == 0:
+            # Tested as root, an unprivileged nginx would lose its logs and folders to root.
+            how = {"user": user.uid, "group": user.gid, "extra_groups": user.groups}
+        result = self._run("-t", "-c", str(config), *options, **how)
+        return _objection(result, syntax_only=syntax_only)
 
     def objection_to(self, texts: Texts) -> str:
         """Tests botguard's files alone, in a scratch folder, before any comes near the site."""
@@ -58,19 +77,19 @@ class Program:
                 f"pid pid; error_log stderr; events {{}} http {{ access_log off; {folders}"
                 "include rules; server { listen unix:socket; include server; include deny; } }"
             )
-            result = self._run("-t", "-c", str(config), "-p", scratch, folder=scratch)
+            result = self._run("-t", "-c", str(config), "-p", scratch, cwd=scratch)
             objection = _objection(result, syntax_only=True)
             return re.sub(rf" in {re.escape(scratch)}\S*$", "", objection)
 
-    def _run(self, *arguments: str, folder: str | None = None) -> subprocess.CompletedProcess[str]:
+    def _run(self, *arguments: str, **how: Any) -> subprocess.CompletedProcess[str]:
         try:
             return subprocess.run(
                 [self.path, *arguments],
-                cwd=folder,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 errors="replace",
                 timeout=TIMEOUT_SECONDS,
+                **how,
             )
         except subprocess.TimeoutExpired:
             raise BotguardError(

@@ -118,7 +118,9 @@ def test_setup_and_a_second_run(machine):
 
 
 def test_the_units_are_sound_and_the_service_is_confined(machine):
-    assert machine.run("systemd-analyze verify /etc/systemd/system/botguard*.*[^d]") == ""
+    assert (
+        machine.run("systemd-analyze verify botguard.service /etc/systemd/system/botguard-*") == ""
+    )
     report = machine.run("systemd-analyze security botguard.service")
     assert float(re.search(r"Overall exposure level for \S+ ([\d.]+)", report)[1]) <= 2.0
     inside = f"nsenter -m -t {unit(machine, 'botguard', 'MainPID')} setpriv --reuid botguard"
@@ -184,7 +186,7 @@ def test_reboot(machine):
 def test_an_upgrade_from_a_lone_wheel_keeps_the_state(machine):
     lines, daemon = status(machine)["lines"], unit(machine, "botguard", "MainPID")
     machine.run("""
-        "$(dirname "$(readlink /usr/local/bin/botguard)")"/pip wheel -q --no-deps -w /srv /root/botguard
+        /opt/botguard/*/bin/pip wheel --quiet --no-deps --wheel-dir /srv /root/botguard
         cp /root/botguard/deploy/install.sh /srv; cd /srv; sudo ./install.sh botguard-*.whl
     """)
     assert unit(machine, "botguard", "MainPID") not in (daemon, "0")
@@ -211,6 +213,23 @@ def test_uninstall(machine):
     assert fingerprint(machine) == machine.untouched
     assert not is_throttled(machine)
     assert machine.run("ls -d /etc/botguard /var/lib/botguard 2> /dev/null || echo gone") == "gone"
+
+
+def test_root_tests_an_unprivileged_nginx_as_its_own_user(machine):
+    folders = "client_body proxy fastcgi uwsgi scgi"
+    temporary = " ".join(f"{name}_temp_path {name};" for name in folders.split())
+    machine.write(
+        "/srv/own/nginx.conf",
+        f"pid /srv/own/pid; error_log errors; events {{}} http {{ access_log off; {temporary} "
+        "include rule[s]; server { listen 127.0.0.1:8080; } }",
+    )
+    paths = "".join(f"{key}_file = '/srv/own/{key}'\n" for key in ("rules", "server", "deny"))
+    machine.write("/srv/own.toml", f"[nginx]\nconfig = '/srv/own/nginx.conf'\n{paths}")
+    machine.run(
+        "chown -R www-data /srv/own; sudo -u www-data nginx -p /srv/own -c nginx.conf 2> /dev/null"
+    )
+    assert machine.run("botguard apply --config /srv/own.toml").startswith("nginx has")
+    assert machine.run("stat -c %U /srv/own/proxy; kill $(cat /srv/own/pid)") == "www-data"
 
 
 def test_from_a_home_folder_with_logs_that_adm_cannot_read(machine):

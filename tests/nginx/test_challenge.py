@@ -1,20 +1,12 @@
 import re
-import shutil
 
 import pytest
 from playwright.sync_api import sync_playwright
 
+from tests.support.chromium import OFFLINE, chromium_binary
 from tests.support.nginx import Nginx, rule, wait_until
 
 HOT = "/shop/red?filter_size=9"
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 
 
 @pytest.fixture(scope="module")
@@ -80,12 +72,11 @@ def test_each_incident_has_its_own_token(nginx):
 
 def visit(nginx, profile, target, shown, preferences="{}"):
     """The statuses that Chromium got for the target, once the page shows this text."""
-    chromium = shutil.which("chromium") or pytest.skip("needs chromium: apt-get install chromium")
     (profile / "Default").mkdir()
     (profile / "Default/Preferences").write_text(preferences)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch_persistent_context(
-            profile, executable_path=chromium, args=OFFLINE
+            profile, executable_path=chromium_binary(), args=OFFLINE
         )
         page = browser.pages[0]
         page.goto(nginx.url + target, wait_until="commit")

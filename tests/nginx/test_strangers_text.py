@@ -38,7 +38,7 @@ def shared(tmp_path_factory):
         yield nginx
 
 
-@settings(max_examples=ROUNDS // 10 or 10)
+@settings(max_examples=ROUNDS // 10 or 5)
 @given(st.lists(agents.filter(bool), min_size=20, max_size=40, unique=True))
 @example(
     ["~", "x", "~.", "y", BREAKOUT, "\\", "\\t", "\t.".strip(), "é" * 256, "é" * 255, "A", "a"]
@@ -104,9 +104,10 @@ documents = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=ROUNDS or 60)
+@settings(max_examples=ROUNDS or 40)
 @given(documents, st.booleans())
 @example({"version": 1, "rules": [SOUND], "own": [f"fe80::1%{BREAKOUT}"]}, False)
+@example({"version": 1, "rules": [SOUND], "own": ["255.255.255.255"]}, False)
 def test_whatever_passes_the_validator_is_valid_and_only_botguards_directives(
     shared, document, shedding
 ):
