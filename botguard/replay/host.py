@@ -21,14 +21,14 @@ class HostModel:
 
 class _Credits:
     def __init__(self, kind: InstanceType) -> None:
-        self.balance = self._cap = kind.max_balance
+        self.balance = self.cap = kind.max_balance
         self.curve = Curve(self.balance)
         self._earned = kind.earned_per_hour or 0
         self._spacing = float(_PERIOD)
 
     def spend(self, now: float, elapsed: float, cpu_seconds: float) -> None:
         gained = self._earned * elapsed / HOUR - cpu_seconds / MINUTE
-        self.balance = max(0, min(self._cap, self.balance + gained))
+        self.balance = max(0, min(self.cap, self.balance + gained))
         curve = self.curve
         if self.balance < curve.lowest:
             curve.lowest, curve.lowest_at = self.balance, now

@@ -33,7 +33,6 @@ def replay_logs(
     replay = Replay(settings, directory, host, write if refused else None)
     result = replay.run(logs)
     result.lines, result.unparsed = logs.lines, logs.unparsed
-    result.max_balance = model.type.max_balance if model else 0
     result.assumptions = list(_assumptions(model))
     if replay.out_of_order > result.requests / 100:
         warn(

@@ -57,6 +57,7 @@ class Replay:
             result.refused = sum(spell.refused for spell in result.rules)
         if self._host and self._host.guarded.curve.points:
             result.guarded, result.unguarded = self._host.guarded.curve, self._host.unguarded.curve
+            result.max_balance = self._host.guarded.cap
         return result
 
     def _take(self, entries: list[Entry]) -> None:

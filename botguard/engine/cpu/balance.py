@@ -77,8 +77,9 @@ class Balance:
         last = self.measured
         if last is None:
             first = points[0]
-            is_new = first.time > now - DAY and first.balance <= self.earned / 4
-            self.born = first.time if is_new else None
+            began_empty = first.time > now - DAY and first.balance <= self.earned / 4
+            climbing = len(points) < 3 or points[-1].balance > first.balance + 0.2
+            self.born = first.time if began_empty and climbing else None
         previous = last if last and last.time < points[0].time else None
         for point in points:
             if previous is not None:

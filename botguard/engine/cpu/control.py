@@ -48,22 +48,30 @@ class CpuControl:
 
     def _demand(self, account: Account, usage: Usage, minutes: float) -> float:
         """Pages a minute that it would be served if there were no pressure."""
-        if account.source not in self.rules:
-            return usage.served / minutes
-        limit = self._book.layers["limit"].get(account.source)
-        ceiling = limit.per_minute if limit else usage.pages
-        return max(usage.served / minutes, min(usage.pages / minutes, ceiling))
+        asked = usage.pages if account.source in self.rules else usage.served
+        layers, source = self._book.layers, account.source
+        fixed = layers["manual"].get(source) or layers["limit"].get(source)
+        # While observing, or if a rule fails, what is really served must still count.
+        if fixed and fixed.action != "allow" and self._bites(account, fixed):
+            return min(asked / minutes, fixed.per_minute)
+        return asked / minutes
+
+    @staticmethod
+    def _bites(account: Account, rule: Rule) -> bool:
+        latest = account.usage(account.newest + 1, 2)
+        return latest.refused_pages > 0 or latest.pages <= 2 * rule.per_minute
 
     def attribute(self, history: CpuHistory, current: int, slots: int) -> None:
         """Work out again what automated sources spent, and were refused, in the latest slots."""
         minutes = SLOT // MINUTE
         accounts = list(self._automated(current * minutes, slots * minutes))
+        ruled = {*self.rules, *self._book.layers["limit"], *self._book.layers["manual"]}
         for slot in range(current - slots, current):
             spent = held = 0.0
             for account in accounts:
                 usage = account.usage((slot + 1) * minutes, minutes)
                 spent += self._cost.of(usage.served, usage.seconds) / minutes
-                if usage.refused_pages and account.source in self.rules:
+                if usage.pages and account.source in ruled:
                     refused = self._demand(account, usage, minutes) - usage.served / minutes
                     held += refused * self._cost.each(account.usage(current * minutes, 60))
             history.automated[slot], history.held_back[slot] = round(spent, 3), round(held, 3)
@@ -73,6 +81,11 @@ class CpuControl:
         usage = self._ledger.pool.usage(int(now // MINUTE), 10)
         pooled = self._cost.of(usage.served, usage.seconds) / 10
         return max(0, pooled - Suspects(self._traffic, self._cost, now).pooled_load)
+
+    def faceless(self, now: float) -> float:
+        """The load, right now, of clients that show no sign of being people."""
+        ruled = {source.key for source in self._book.in_force()}
+        return Suspects(self._traffic, self._cost, now).latest_load(ruled)
 
     def unmask(self, now: float) -> list[Rule]:
         """Rules on disguised floods, if they and the crawlers are a cause of the pressure."""
@@ -109,7 +122,7 @@ class CpuControl:
         kind = conduct(account, usage)
         if kind in ("browser", "api") or (claimed in PROTECTED and not account.spoofed):
             last_resort = kind == "api" and self._pressure.level != "critical"
-            if last_resort or share < _MAIN_CAUSE or active < 20 or per_minute < 2 * _BROWSER_RATE:
+            if last_resort or share < _MAIN_CAUSE or active < 14 or per_minute < 2 * _BROWSER_RATE:
                 return None
             evidence = f"{per_minute:,.0f} pages a minute, the main cause of the host's pressure"
             return Flood(source, per_minute, load, evidence), _BROWSER_RATE
@@ -138,7 +151,7 @@ class CpuControl:
     def _demands(self, end: int) -> list[Demand]:
         demands = []
         for account in (*self._automated(end, 60), *self._heavy_tools(end)):
-            minutes = max(5, min(_DEMAND_MINUTES, end - int(account.first_seen // MINUTE)))
+            minutes = max(20, min(_DEMAND_MINUTES, end - int(account.first_seen // MINUTE)))
             usage, bot = account.usage(end, minutes), account.bot
             per_minute = self._demand(account, usage, minutes)
             tier = TIERS.get(bot.category, 0) if bot and account.source.kind != "impostor" else 0

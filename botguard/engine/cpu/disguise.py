@@ -12,13 +12,14 @@ from botguard.engine.traffic.identity import nameable
 from botguard.engine.traffic.sample import Page
 from botguard.model.patterns import UNCHALLENGED_AGENTS, swarm_regex
 from botguard.model.rules import Source
-from botguard.model.text import plural
+from botguard.model.text import MINUTE, plural
 
 _TRACKING = re.compile(r"[?&](?:utm_\w+|\w*clid|igsh\w*|mc_\w+|ref|si|share\w*)=[^&]*")
 _MOBILE_APP = re.compile(r"okhttp|Dalvik|CFNetwork|Dart|Alamofire", re.IGNORECASE).search
 _NOT_A_BROWSER = re.compile(UNCHALLENGED_AGENTS, re.IGNORECASE).search
 _CROWD_SHARE = 0.08  # one URL with this much of the sample is an article, not a crawl
 _MANY_CLIENTS = 30
+_LATEST = 2  # minutes
 
 
 class Flood(NamedTuple):
@@ -34,6 +35,7 @@ class Suspects:
     def __init__(self, traffic: Traffic, cost: PageCost, now: float) -> None:
         self._visitors = traffic.visitors
         self._cost = cost
+        self._now = now
         self._assets_logged = traffic.visitors.assets_are_logged
         sampled, self._minutes = traffic.sample.recent(now)
         self._pages = [page for page in sampled if self._is_faceless(page)]
@@ -54,6 +56,13 @@ class Suspects:
         """The part of the pool of light clients that is not people."""
         return self._load(self._without_crowds([p for p in self._pages if not p.client.account]))
 
+    def latest_load(self, known: set[str]) -> float:
+        since = self._now - _LATEST * MINUTE
+        pages = [p for p in self._pages if p.time >= since and (p.browser or p.client.account)]
+        pages = [page for page in pages if page.client.key not in known]
+        pages = pages if self._assets_logged else self._without_crowds(pages)
+        return self._load(pages) * self._minutes / min(_LATEST, self._minutes)
+
     def floods(
         self, deficit: float, allowed: Callable[[Source], bool], known: set[str]
     ) -> list[Flood]:
@@ -69,7 +78,7 @@ class Suspects:
                 if allowed(source):
                     per_minute = sum(page.weight for page in part) / self._minutes
                     clients = plural(_clients(part), "address", "addresses")
-                    told = f"{per_minute:,.0f} pages a minute from {clients} or more, {evidence}"
+                    told = f"{clients} or more in {self._minutes:.0f} minutes, {evidence}"
                     floods.append(Flood(source, per_minute, self._load(part), told))
                     taken = set(map(id, part))
                     pages = [page for page in pages if id(page) not in taken]

@@ -8,8 +8,9 @@ from botguard.model.text import HOUR
 
 SLOT = 300  # seconds, as in CloudWatch
 SLOTS_PER_HOUR = HOUR // SLOT
-RECENT = 9  # slots. Their median ignores anything shorter than 20 minutes, such as a backup.
-_SPIKE = 4
+RECENT = 11  # slots. Their median ignores anything that lasts 20 minutes or less, such as a backup.
+_SPIKE = RECENT // 2
+_SURGE = 4
 _LONG = 3 * SLOTS_PER_HOUR
 _DAYS_KEPT = 7
 
@@ -61,8 +62,9 @@ class CpuHistory:
         return max(0, self.used[slot] - self.automated.get(slot, 0))
 
     def wanted(self, slot: int) -> float:
-        """What would have been used with no rule made under pressure."""
-        return max(self.used[slot], self.automated.get(slot, 0)) + self.held_back.get(slot, 0)
+        """What would have been used under today's other rules, and none made under pressure."""
+        used = max(self.used[slot], self.automated.get(slot, 0))
+        return used + self.held_back.get(slot, 0)
 
     def sustained(
         self, rate_in: Callable[[int], float], current: int, unknown: float | None
@@ -73,8 +75,12 @@ class CpuHistory:
         if not recent:
             return None
         if unknown is not None:
-            recent += [unknown] * (RECENT - len(recent))
+            recent = [unknown] * (RECENT - len(recent)) + recent
         steady, mean = median_low(recent), sum(recent) / len(recent)
+        if len(recent) == RECENT:
+            before, after = median_low(recent[:_SPIKE]), median_low(recent[_SPIKE:])
+            if min(recent[_SPIKE:]) - before > (after - before) / 8 > 0:
+                return after  # a step up, whose first slot held only part of it
         if mean < 1.1 * steady:
             return steady
         # Load that comes in bursts has a low median. It shows over hours, with one spike left out.
@@ -82,6 +88,11 @@ class CpuHistory:
         if len(hours) < _LONG / 2:
             return steady
         return max(steady, min(mean, fmean(hours[:-_SPIKE])))
+
+    def surge(self, current: int, above: float) -> float | None:
+        """The latest rate, if it has been over that one for a quarter of an hour."""
+        rates = [self.used.get(slot, 0) for slot in range(current - _SURGE, current)]
+        return min(rates[1:]) if min(rates) > above else None
 
     def usual_day(self, current: int) -> list[float] | None:
         """The ordinary load of earlier days, from the last hour to 24 hours ahead."""
@@ -97,12 +108,21 @@ class CpuHistory:
             return None
         return [fmean(found) if rate is None else rate for rate in day]
 
-    def ordinary_by_day(self, current: int) -> list[float]:
-        """The mean ordinary load of the last day and the one before, where they are known."""
-        last = current // SLOTS_PER_HOUR - 4
+    def ordinary_load(self, current: int, since: float) -> float:
+        """The mean load without crawlers that has proved lasting, in the hours after `since`.
+
+        That is two days running, or most of the hours of one.
+        """
+        last, first = (current - _LONG) // SLOTS_PER_HOUR, since // HOUR
         known = self._ordinary_by_hour
-        days = ([known[h] for h in range(e - 24, e) if h in known] for e in (last, last - 24))
-        return [fmean(rates) for rates in days if len(rates) >= 20]
+        today, yesterday = (
+            [known[hour] for hour in range(end - 24, end) if hour in known and hour >= first]
+            for end in (last, last - 24)
+        )
+        if len(today) < 22:
+            return 0
+        both_days = min(fmean(today), fmean(yesterday)) if len(yesterday) >= 22 else 0
+        return max(both_days, min(fmean(today), median_low(today)))
 
     def dump(self) -> dict[str, Any]:
         return {

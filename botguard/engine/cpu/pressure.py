@@ -43,10 +43,16 @@ class CpuPressure:
         self.deficit = 0.0
         self._pressed_at = 0.0
         self._assessed_at = 0.0
+        self._flood = 0.0
 
-    def assess(self, now: float, vcpus: int, people: Callable[[], float], ruling: bool) -> None:
-        """`people` gives the load of real visitors. `ruling`: rules are holding load back."""
-        slot = int(now // SLOT)
+    def assess(
+        self, now: float, vcpus: int, people: Callable[[], float], ruling: bool, flood: float
+    ) -> None:
+        """`people` gives the load of real visitors. `ruling`: rules are holding load back.
+
+        `flood` is a rate to believe though it has not lasted yet, as it is no backup.
+        """
+        slot, self._flood = int(now // SLOT), flood
         if self._balance.net is not None:
             level, linger = self._by_credits(now, slot, self._balance.net, people, ruling)
         else:
@@ -59,6 +65,10 @@ class CpuPressure:
         self.deficit = 0 if level == "calm" else max(faded, self.outlook.shortfall)
         self.level, self._assessed_at = level, now
 
+    def affordable(self, vcpus: int) -> float:
+        """The rate that can be kept up for ever."""
+        return self._balance.earned or _AFFORDABLE * 60 * vcpus
+
     def _by_credits(
         self, now: float, slot: int, net: float, people: Callable[[], float], ruling: bool
     ) -> tuple[Pressure, float]:
@@ -70,8 +80,10 @@ class CpuPressure:
         used = history.sustained(history.used.__getitem__, slot, unknown)
         if used is None:
             self.outlook = Outlook(shortfall=earned)
-            return ("critical" if self._is_critical(now, net, ruling) else "calm"), 0
-        wanted = history.sustained(history.wanted, slot, unknown) or 0
+            # With no trend to go by, nothing is taken to have got better.
+            return ("critical" if self._is_critical(now, net, ruling) else self.level), 0
+        used = max(used, self._flood)
+        wanted = max(history.sustained(history.wanted, slot, unknown) or 0, self._flood)
         if wanted <= earned and self.level == "calm" and net >= half:
             self.outlook = Outlook(used, balances=curve(net, cap, earned, [used] * HOURS))
             return "calm", 0
@@ -94,7 +106,7 @@ class CpuPressure:
             falling = wanted > earned and lowest < net - cap / 100
             draining = falling and (net < half or lowest <= half / 2) and not self._is_new(now)
         else:
-            draining = lowest < min(half, net - cap / 400)
+            draining = (ruling or wanted > earned) and lowest < min(half, net - cap / 400)
         clearly_over = wanted < earned / 2 or (net > 1.5 * half and wanted <= earned)
         linger = 0 if clearly_over else 30 * MINUTE if wanted < 0.8 * earned else 2 * HOUR
         return ("draining" if draining else "calm"), linger
@@ -121,9 +133,10 @@ class CpuPressure:
         history = self._history
         used = history.sustained(history.used.__getitem__, slot, 0)
         if used is None or not capacity:
-            self.outlook = Outlook()
-            return "calm"
-        wanted = history.sustained(history.wanted, slot, 0) or 0
+            self.outlook = Outlook(shortfall=1)
+            return self.level
+        used = max(used, self._flood)
+        wanted = max(history.sustained(history.wanted, slot, 0) or 0, self._flood)
         ordinary = history.sustained(history.ordinary, slot, 0) or 0
         affordable = _AFFORDABLE * capacity
         shortfall = max(wanted - affordable, (_BUSY - _AFFORDABLE) * capacity)

@@ -47,6 +47,7 @@ class CpuWatch:
         self._notices = notices
         self._served = (0, 0.0)
         self._reviewed = False
+        self._watched_since = 0.0  # before this, nothing says how much of the load was crawlers
         self._hinted_at = 0.0
 
     def observe(self, interval: Interval | None, backlog: bool) -> None:
@@ -75,17 +76,18 @@ class CpuWatch:
     def review(self, now: float) -> None:
         pressure, control, slot = self.pressure, self._control, int(now // SLOT)
         self._reviewed = True
+        self._watched_since = self._watched_since or now
         self.history.close_slots(slot)
         if not self.history.used and self.balance.net is None and pressure.level == "calm":
             return
-        strained = pressure.level != "calm" or self.history.used.get(slot - 1, 0) > (
-            self.balance.earned or 30 * self._meter.vcpus
-        )
+        busiest = max(self.history.used.get(past, 0) for past in range(slot - RECENT // 2, slot))
+        strained = pressure.level != "calm" or busiest > pressure.affordable(self._meter.vcpus)
         self._cost.refit(urgent=strained and (slot % 3 == 0 or not control.rules))
         self._traffic.usual_seconds = self._cost.usual_seconds
         # Hindsight changes attribution only until a cause has been found.
         control.attribute(self.history, slot, RECENT if strained and not control.rules else 1)
-        self._assess(now)
+        flood = self._flood_rate(slot, now) if strained else 0
+        self._assess(now, flood)
 
         made: list[Rule] = []
         if pressure.level == "calm":
@@ -94,16 +96,24 @@ class CpuWatch:
             made = control.unmask(now)
             if made:
                 control.attribute(self.history, slot, RECENT)
-                self._assess(now)
+                self._assess(now, flood)
             made += control.share(now)
         self._tell(made, now)
         if slot % 12 == 0:
             self._hint(slot, now)
 
-    def _assess(self, now: float) -> None:
+    def _flood_rate(self, slot: int, now: float) -> float:
+        """A surge is believed sooner when the log shows that it is a flood, and still going."""
+        affordable = self.pressure.affordable(self._meter.vcpus)
+        surge = self.history.surge(slot, affordable)
+        if surge is None or self.pressure.level != "calm":
+            return 0
+        return surge if self._control.faceless(now) >= (surge - affordable) / 2 > 1 else 0
+
+    def _assess(self, now: float, flood: float) -> None:
         control = self._control
         vcpus = self._meter.vcpus or (self.balance.type.vcpus if self.balance.type else 0)
-        self.pressure.assess(now, vcpus, lambda: control.people(now), bool(control.rules))
+        self.pressure.assess(now, vcpus, lambda: control.people(now), bool(control.rules), flood)
         self._book.set_critical("cpu", self.pressure.level == "critical", now)
 
     def _tell(self, made: list[Rule], now: float) -> None:
@@ -111,9 +121,7 @@ class CpuWatch:
         known = self._incidents.open.get(_INCIDENT)
         if level == "calm":
             if known:
-                what = (
-                    "CPU use is back to normal" if balance.net is None else "CPU credits are safe"
-                )
+                what = wording.all_clear(balance)
                 standing = wording.standing(balance, outlook, now)
                 text = f"{standing} It lasted {duration(now - known.opened)}."
                 self._incidents.resolve(_INCIDENT, f"Resolved: {what}", text.strip(), now)
@@ -156,7 +164,7 @@ class CpuWatch:
             or now < self._hinted_at + _HINT_AGAIN
         ):
             return
-        ordinary = min(self.history.ordinary_by_day(slot), default=0)
+        ordinary = self.history.ordinary_load(slot, self._watched_since)
         if ordinary > 1.05 * balance.earned:
             self._hinted_at = now
             title = "This instance is too small for its ordinary load"
@@ -169,6 +177,7 @@ class CpuWatch:
             "balance": self.balance.dump(),
             "pressure": self.pressure.dump(),
             "page_cost": self._cost.dump(),
+            "watched_since": self._watched_since,
             "hinted_at": self._hinted_at,
         }
 
@@ -177,4 +186,4 @@ class CpuWatch:
         self.balance.load(record["balance"])
         self.pressure.load(record["pressure"])
         self._cost.load(record["page_cost"])
-        self._hinted_at = record["hinted_at"]
+        self._watched_since, self._hinted_at = record["watched_since"], record["hinted_at"]

@@ -36,6 +36,12 @@ def headline(balance: Balance, outlook: Outlook, vcpus: int) -> str:
     return f"CPU credits run out in about {duration(max(hours * HOUR, 2 * MINUTE))}"
 
 
+def all_clear(balance: Balance) -> str:
+    if balance.net is None:
+        return "CPU use is back to normal"
+    return f"CPU credits are {'safe' if balance.net >= balance.cap / 2 else 'recovering'}"
+
+
 def standing(balance: Balance, outlook: Outlook, now: float) -> str:
     """As in "Balance 131 of 288, falling 6/h."."""
     if balance.net is None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from botguard.engine.rules.book import Rulebook
-from botguard.engine.rules.rates import nearest_rate, pass_percent
+from botguard.engine.rules.rates import pass_percent, rate_within
 from botguard.engine.traffic.account import Account
 from botguard.engine.traffic.conduct import PROTECTED, conduct, set_lone_addresses_apart
 from botguard.engine.traffic.counting import Traffic
@@ -100,9 +100,8 @@ class FixedLimits:
         if sent > most:
             each = day.bytes / max(1, day.requests - day.refused_requests)
             reason = f"{size(sent)} in a day, over the limit of {size(most)}"
-            breaches.append(Breach(nearest_rate(most / each / 1440), reason, pages_only=False))
-        # A rule on the name would refuse its webhooks and federation too.
-        return [] if day.trusted > 0.2 * day.pages else breaches
+            breaches.append(Breach(rate_within(most / each / 1440), reason, pages_only=False))
+        return breaches
 
     def _as_client(self, account: Account, room: list[float], now: float) -> list[Breach]:
         limit, end = self._limits.client_pages_per_10_minutes, account.newest + 1
@@ -115,9 +114,13 @@ class FixedLimits:
             return []
         reason = f"{pages:,.0f} pages in 10 minutes, over the limit of {limit:,}"
         old = self._rules.get(account.source)
-        if old and now >= old.created + _KEEPS_ON and not may_be_search_engine(account):
-            return [Breach(0, f"kept on after a throttle: {reason}", action="block")]
-        return [Breach(_rate(limit / 10), reason)]
+        if old is None or now < old.created + _KEEPS_ON:
+            return [Breach(_rate(limit / 10), reason)]
+        reason = f"kept on after a throttle: {reason}"
+        # If it is a search engine after all, 429 slows it, while 403 would drop pages from it.
+        if _may_be_search_engine(account):
+            return [Breach(_rate(limit / 200), reason)]
+        return [Breach(0, reason, action="block")]
 
     def _stands_alone(self, client: Account, within: Source, end: int) -> bool:
         """Whether a client that is part of something larger needs a rule of its own."""
@@ -136,7 +139,9 @@ class FixedLimits:
         if account is None:
             return False
         began, pages_then = self._terms.get(rule.source, (rule.created, account.total_pages))
-        rate = rule.per_minute or self._limits.client_pages_per_10_minutes / 20
+        rate: float = rule.per_minute
+        if rule.source.kind == "client" and not _has_crawler_limits(account):
+            rate = self._limits.client_pages_per_10_minutes / 20
         keeps_on = account.total_pages - pages_then > max(10, rate * (now - began) / MINUTE)
         if not rule.pages_only:
             keeps_on |= account.usage(int(now // MINUTE), 60).requests > 60 * rate
@@ -158,7 +163,7 @@ class FixedLimits:
         self._terms = {Source(*source): (began, pages) for source, (began, pages) in record}
 
 
-def may_be_search_engine(client: Account) -> bool:
+def _may_be_search_engine(client: Account) -> bool:
     return client.bot is not None and client.bot.category == "search" and not client.spoofed
 
 

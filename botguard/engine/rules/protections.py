@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from botguard.engine.rules.treatments import Treatments
+from botguard.engine.traffic.account import Account
 from botguard.engine.traffic.counting import Traffic
 from botguard.model.bots import Bot, Directory
 from botguard.model.rules import Action, Rule, Source
@@ -33,11 +34,13 @@ class Protections:
         """Why no automatic rule may do this, or None if one may."""
         if source in self.manual:
             return "you have given it a rule of your own"
+        account = self._traffic.ledger.accounts.get(source)
+        if account and source.kind != "client" and not self.critical and _delivers(account):
+            return "much of what it sends is webhooks or federation"
         if source.kind in ("crawler", "impostor"):
             return self._to_crawler(source, action)
         if source.kind == "swarm":
             return None if self._challenge else "the challenge is turned off"
-        account = self._traffic.ledger.accounts.get(source)
         if source.kind == "agent":
             if self._traffic.visitors.send(source.key):
                 return "real visitors send this user agent"
@@ -78,3 +81,11 @@ class Protections:
         if self._traffic.visitors.match(bot.pattern):
             return "its name is in the user agent of real visitors"
         return _CATEGORIES.get(bot.category)
+
+
+def _delivers(account: Account) -> bool:
+    # Not for a major crawler, or anyone could lift its rule by posting under its name.
+    if account.bot is None or (account.bot.operator and account.bot.category != "social"):
+        return False
+    day = account.day(account.newest + 1)
+    return day.trusted > 0.2 * day.pages

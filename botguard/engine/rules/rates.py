@@ -11,6 +11,10 @@ def nearest_rate(per_minute: float) -> int:
     return min(_RATES, key=lambda rate: abs(log(rate / max(per_minute, 1))))
 
 
+def rate_within(per_minute: float) -> int:
+    return max((rate for rate in _RATES if rate <= per_minute), default=1)
+
+
 def pass_percent(per_minute: float, demand: float) -> int:
     """The share of `demand` that comes to no more than the rate."""
     wanted = 100 * per_minute / max(demand, 1)

@@ -7,11 +7,12 @@ from botguard.engine.meter import Meter
 from botguard.engine.telling.naming import name_of
 from botguard.engine.traffic.account import Account
 from botguard.engine.traffic.ledger import Ledger
-from botguard.model.text import HOUR, MINUTE, day_and_month, plural, size
+from botguard.model.text import DAY, HOUR, MINUTE, day_and_month, iso, plural, size
 
 
 class Cost(NamedTuple):
     account: Account
+    now: float
     pages_per_hour: float
     refused_per_hour: float
     bytes_per_hour: float
@@ -32,19 +33,22 @@ class Attribution:
         end = int(now // MINUTE) + 1
         hours = (minutes - 1 + now % MINUTE / MINUTE) / 60
         measured, cpu_seconds, nic_bytes = self._meter.lately(now - hours * HOUR)
-        # Soon after a start, the shares can only be of the time that has been measured.
-        shared = min(minutes, round((measured - now % MINUTE) / MINUTE) + 1)
         accounts = [self._ledger.pool, *self._ledger.active(end, minutes)]
-        usages = [account.usage(end, minutes) for account in accounts]
-        parts = (
-            usages if shared >= minutes - 1 else [a.usage(end, max(shared, 1)) for a in accounts]
-        )
+        parts = usages = [account.usage(end, minutes) for account in accounts]
+        # Soon after a start, shares are of the time measured; and at first, of its average.
+        if 0 < measured < 5 * MINUTE:
+            scale = hours * HOUR / measured
+            cpu_seconds, nic_bytes = scale * cpu_seconds, scale * nic_bytes
+        elif 0 < measured < (minutes - 2) * MINUTE:
+            since = round((measured - now % MINUTE) / MINUTE) + 1
+            parts = [account.usage(end, since) for account in accounts]
         cpus = [self._cost.of(part.served, part.seconds) for part in parts]
         all_cpu = max(cpu_seconds, sum(cpus))
         all_bytes = max(nic_bytes, sum(part.bytes for part in parts), 1)
         costs = [
             Cost(
                 account,
+                now,
                 usage.pages / hours,
                 usage.refused_requests / hours,
                 usage.bytes / hours,
@@ -77,7 +81,9 @@ class Attribution:
         elif cost.cpu_share is not None and cost.cpu_share >= 0.01:
             facts.append(f"about {cost.cpu_share:.0%} of CPU used")
         if not pooled:
-            facts.append(f"since {day_and_month(account.first_seen)}")
+            today = cost.now - account.first_seen < DAY / 2
+            clock = f"{iso(account.first_seen)[11:16]} UTC"
+            facts.append(f"since {clock if today else day_and_month(account.first_seen)}")
         return f"{who}: {', '.join(facts)}."
 
     def busiest(self, count: int = 1) -> str:

@@ -18,22 +18,24 @@ def handle(source: Source) -> str:
 def name_of(source: Source, account: Account | None = None) -> str:
     kind, key = source
     if kind == "agent":
-        return f'user agent "{printable(key, 140)}"'
+        return f'User agent "{printable(key, 140)}"'
     if kind == "impostor":
-        return f"impostors of {key}"
+        return f"Impostors of {key}"
     if kind == "swarm":
-        return f"a swarm on {key}"
+        return f"Swarm on {key}"
     if kind == "client" and account and account.bot:
         role = "posing as" if account.spoofed else "calling itself"
         return f"{key} ({role} {printable(account.bot.name, 40)})"
     return key
 
 
-def short_name(source: Source) -> str:
+def short_name(source: Source, account: Account | None = None) -> str:
     """For a title, which has to fit a lock screen."""
-    if source.kind == "agent":
-        return f'user agent "{printable(source.key, 32)}"'
-    return name_of(source)
+    if source.kind != "agent":
+        return name_of(source)
+    if account and account.bot:
+        return f'Unlisted crawler "{printable(account.bot.name, 32)}"'
+    return f'User agent "{printable(source.key, 32)}"'
 
 
 def done(rule: Rule, enforcing: bool = True) -> str:

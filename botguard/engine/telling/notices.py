@@ -25,7 +25,8 @@ class Notices:
     def limit_crossed(self, rule: Rule, now: float) -> None:
         key = _key(rule.source)
         account = self._ledger.accounts[rule.source]
-        costs = [c for c in self.attribution.costs(now, 60) if c.account is account]
+        minutes = 10 if rule.source.kind == "client" else 60
+        costs = [c for c in self.attribution.costs(now, minutes) if c.account is account]
         who = self.attribution.line(costs[0], not rule.pages_only) if costs else ""
         lines = (
             f"{rule.reason[0].upper()}{rule.reason[1:]}.",
@@ -38,7 +39,7 @@ class Notices:
         self.incidents.report(key, incident)
 
     def limit_ended(self, rule: Rule, why: str, now: float) -> None:
-        title = f"Resolved: {short_name(rule.source)} is no longer {done(rule)}"
+        title = f"Resolved: {self._short_name(rule)} is no longer {done(rule)}"
         text = f"The rule ended after {duration(now - rule.created)}: {why}."
         self.incidents.resolve(_key(rule.source), title, text, now)
 
@@ -60,18 +61,24 @@ class Notices:
         lines = []
         for cost in ruled[:_NAMED]:
             lines.append(self.attribution.line(cost, bandwidth))
-            lines.append(action_line(by_source.pop(cost.account.source), now, self._enforcing))
+            rule = by_source.pop(cost.account.source)
+            if cost.account.bot is None:
+                lines.append(f"Evidence: {rule.reason}.")
+            lines.append(action_line(rule, now, self._enforcing))
         if len(by_source) == 1:
             rule = by_source.popitem()[1]
             lines.append(
-                f"Also {done(rule, self._enforcing)}{terms(rule, now)}: {short_name(rule.source)}."
+                f"Also {done(rule, self._enforcing)}{terms(rule, now)}: {self._short_name(rule)}."
             )
         elif by_source:
             lines.append(f"{len(by_source)} more have rules. See: botguard status")
         return lines
 
+    def _short_name(self, rule: Rule) -> str:
+        return short_name(rule.source, self._ledger.accounts.get(rule.source))
+
     def _title(self, rule: Rule) -> str:
-        return f"{short_name(rule.source)} {done(rule, self._enforcing)}"
+        return f"{self._short_name(rule)} {done(rule, self._enforcing)}"
 
 
 def _key(source: Source) -> str:

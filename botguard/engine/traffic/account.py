@@ -153,7 +153,7 @@ class Account:
             cell = self.minutes.get(minute)
             served = Usage(*cell).served if cell else 0
             pages = min(served - rest, 1.5 * per_minute)
-            if cell and pages > 0:
+            if cell and pages > per_minute / 8:
                 moved = list(Usage(pages, pages=pages, seconds=cell[SECONDS] * pages / served))
                 _add(self.minutes, minute, moved, -1)
                 _add(part.minutes, minute, moved)

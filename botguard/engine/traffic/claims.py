@@ -1,5 +1,6 @@
 """Whether an address is the crawler that it claims to be."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,6 +20,7 @@ class Claims:
         self._published: dict[str, NetworkSet] = {}
         self._verdicts: dict[tuple[str, str], tuple[Verdict, float]] = {}
         self._questions: list[Verify] = []
+        self._unmasked: Counter[str] = Counter()  # addresses that DNS showed to be impostors
         self.version = 0  # of what `genuine` gives
 
     def publish(self, ranges: Mapping[str, tuple[str, ...]]) -> None:
@@ -45,6 +47,7 @@ class Claims:
         if verdict != "unknown":  # a failed look-up leaves the last answer standing
             self._keep(crawler, address, verdict, now + _KEPT[verdict])
             self.version += verdict == "verified"
+            self._unmasked[crawler] += verdict == "spoofed"
 
     def _keep(self, crawler: str, address: str, verdict: Verdict, until: float) -> None:
         self._verdicts.pop((crawler, address), None)
@@ -58,21 +61,19 @@ class Claims:
         questions, self._questions = self._questions, []
         return questions
 
-    def _addresses(self, verdict: Verdict, crawler: str | None = None) -> list[str]:
-        return [
-            address
-            for (name, address), (found, _) in self._verdicts.items()
-            if found == verdict and crawler in (name, None)
-        ]
-
     def genuine(self, crawler: str) -> tuple[str, ...]:
         """Everywhere that the real crawler is known to come from."""
         published = self._published.get(crawler, NetworkSet()).networks
-        return (*published, *sorted(self._addresses("verified", crawler)))[:MAX_NETWORKS]
+        verified = (
+            address
+            for (name, address), (verdict, _) in self._verdicts.items()
+            if verdict == "verified" and name == crawler
+        )
+        return (*published, *sorted(verified))[:MAX_NETWORKS]
 
     def outsiders_are_impostors(self, bot: Bot) -> bool:
         """Whether it is safe to slow whoever uses this name from outside `genuine`."""
-        checked = not bot.dns_suffixes or len(self._addresses("spoofed", bot.name)) >= 10
+        checked = not bot.dns_suffixes or self._unmasked[bot.name] >= 10
         # Without ranges, a real address that is new would be slowed until it was looked up.
         return checked and (self.has_ranges(bot) or bot.category != "search")
 
@@ -85,8 +86,11 @@ class Claims:
             if verdict == "verified" and address in wanted
         }
 
-    def dump(self) -> list[Any]:
-        return [(*key, *found) for key, found in self._verdicts.items() if found[0] != "unknown"]
+    def dump(self) -> dict[str, Any]:
+        known = [(*key, *found) for key, found in self._verdicts.items() if found[0] != "unknown"]
+        return {"verdicts": known, "unmasked": self._unmasked}
 
-    def load(self, record: list[Any]) -> None:
-        self._verdicts = {(name, address): (found, until) for name, address, found, until in record}
+    def load(self, record: dict[str, Any]) -> None:
+        for crawler, address, verdict, until in record["verdicts"]:
+            self._verdicts[crawler, address] = (verdict, until)
+        self._unmasked.update(record["unmasked"])

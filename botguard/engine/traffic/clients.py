@@ -1,13 +1,15 @@
 """A little about every recent client, in bounded memory."""
 
+from functools import lru_cache
 from zlib import crc32
 
 from botguard.engine.traffic.account import ADDRESS_SLOTS, Account
 from botguard.engine.traffic.standing import Addresses, Standing
 from botguard.model.addresses import client_of, network_of, number_of
 
-GENERATION = 6000
+GENERATION = 12_000
 _HOST_BITS = 2**64 - 1
+_client_of = lru_cache(2048)(client_of)
 
 
 def fingerprint(text: str) -> int:
@@ -17,13 +19,13 @@ def fingerprint(text: str) -> int:
 
 class Client:
     __slots__ = (
-        "_network",
         "account",
         "agents",
         "bytes",
         "key",
         "loads_assets",
         "mark",
+        "network",
         "noted",
         "pages",
         "referred",
@@ -32,8 +34,9 @@ class Client:
         "total",
     )
 
-    def __init__(self, key: str, standing: Standing, mark: int) -> None:
+    def __init__(self, key: str, network: str, standing: Standing, mark: int) -> None:
         self.key = key
+        self.network = network
         self.standing = standing
         self.mark = mark
         self.account: Account | None = None
@@ -45,18 +48,11 @@ class Client:
         self.loads_assets = False
         self.agents = 0  # a bit for each user agent that it has shown
         self.noted = 0.0  # when it was last recorded as a visitor
-        self._network = ""
 
     def shows(self, agent: str) -> int:
         """Roughly how many user agents it has now shown."""
         self.agents |= 1 << fingerprint(agent) % 60
         return self.agents.bit_count()
-
-    @property
-    def network(self) -> str:
-        if not self._network:
-            self._network = network_of(self.key) or self.key
-        return self._network
 
 
 class Clients:
@@ -70,7 +66,7 @@ class Clients:
 
     def find(self, address: str) -> Client:
         """For an address that is not in `young` under its own spelling."""
-        key = (client_of(address) or address) if ":" in address else address
+        key = (_client_of(address) or address) if ":" in address else address
         client = self.young.get(key)
         if client is None:
             client = self._old.pop(key, None) or self._meet(key)
@@ -81,7 +77,12 @@ class Clients:
         return client
 
     def _meet(self, key: str) -> Client:
-        return Client(key, self._standing(key), fingerprint(key) % ADDRESS_SLOTS)
+        standing = self._standing(key)
+        if standing == "public" and ":" not in key:  # so a valid IPv4 address: the quick way
+            network = key.rpartition(".")[0] + ".0/24"
+        else:
+            network = network_of(key) or key
+        return Client(key, network, standing, fingerprint(key) % ADDRESS_SLOTS)
 
     def _standing(self, key: str) -> Standing:
         address, _, prefix = key.partition("/")

@@ -42,6 +42,8 @@ def set_lone_addresses_apart(ledger: Ledger, crawler: Account, end: int) -> bool
 
 
 def _far_heavier(heavy: list[Account], addresses: int, protected: bool, end: int) -> list[Account]:
+    if all(address.total_pages < _LONE_PAGES for address in heavy):
+        return []
     # By the hour as well as the day, or a newcomer would hide behind a steady crawler's total.
     for usages in ({a: a.usage(end, 60) for a in heavy}, {a: a.day(end) for a in heavy}):
         ranked = sorted(heavy, key=lambda address: -usages[address].pages)

@@ -47,6 +47,7 @@ class Traffic:
         young, kinds, classify = self._clients.young, self.targets.cache, self._classify
         proxies = self.addresses.trusted or None
         pool, sample = self.ledger.pool, self.sample
+        identities, floods = self.identities, self.identities.watching_floods
         charged: dict[Account, None] = {}
 
         for request in requests:
@@ -68,7 +69,14 @@ class Traffic:
             if (referer or kind == ASSET) and (bot is None or not bot.pattern):
                 watch_browsing(self.visitors, client, request, kind, bot)
 
-            named, verified = self._name(client, request, address, bot, kind)
+            if bot or client.account or client.standing != "public" or kind == EXEMPT:
+                named, verified = self._name(client, request, address, bot, kind)
+            else:  # most lines: a browser that is too light for an account
+                identities.client(client, None, time, page, size)
+                named, verified = (
+                    identities.flood(client, agent, target, time) if floods else None,
+                    False,
+                )
             own = client.account
             trusted = page and (bool(user) or method in WRITES) and is_trusted(request)
             if named is not None:

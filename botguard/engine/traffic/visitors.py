@@ -1,6 +1,7 @@
 """What this site's real visitors look like, judged from its own log."""
 
 import re
+from collections import OrderedDict
 from typing import Any
 
 from botguard.engine.traffic.clients import Client
@@ -13,19 +14,25 @@ NETWORKS_KEPT = DAY
 NOTE_AGAIN = HOUR
 
 
-def _remember(seen: dict[str, float], key: str, time: float) -> None:
-    seen[key] = max(time, seen.pop(key, 0))
-    if len(seen) > MAX_REMEMBERED:
-        del seen[next(iter(seen))]
+def _remember(seen: OrderedDict[str, float], key: str, time: float) -> None:
+    before = seen.get(key)
+    if before is None:
+        seen[key] = time
+        if len(seen) > MAX_REMEMBERED:
+            seen.popitem(last=False)  # a plain dict is slow to find its first key after deletions
+    else:
+        seen.move_to_end(key)
+        if time > before:
+            seen[key] = time
 
 
 class Visitors:
     """A visitor loaded an asset for a page, or went on to a second page with a referer."""
 
     def __init__(self) -> None:
-        self.agents: dict[str, float] = {}
-        self._loading: dict[str, float] = {}  # networks whose clients loaded assets
-        self._navigating: dict[str, float] = {}
+        self.agents = OrderedDict[str, float]()
+        self._loading = OrderedDict[str, float]()  # networks whose clients loaded assets
+        self._navigating = OrderedDict[str, float]()
         self._loaders = 0
 
     def note(self, client: Client, agent: str, time: float, loaded_asset: bool) -> None:
@@ -77,5 +84,5 @@ class Visitors:
         }
 
     def load(self, record: dict[str, Any]) -> None:
-        self.agents, self._loading = record["agents"], record["loading"]
-        self._navigating, self._loaders = record["navigating"], record["loaders"]
+        self.agents, self._loading = OrderedDict(record["agents"]), OrderedDict(record["loading"])
+        self._navigating, self._loaders = OrderedDict(record["navigating"]), record["loaders"]

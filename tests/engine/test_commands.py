@@ -1,0 +1,90 @@
+import pytest
+
+from botguard.model.events import PublishedRanges
+from botguard.model.text import HOUR, MINUTE
+from tests.support.engine import Guard
+from tests.support.traffic import CHROME, crawler_agent
+
+
+@pytest.mark.parametrize(
+    ("typed", "source"),
+    [
+        (" claudebot ", ("crawler", "ClaudeBot")),
+        ("203.0.113.9", ("client", "203.0.113.9")),
+        ("203.0.113.9/32", ("client", "203.0.113.9")),
+        ("::ffff:203.0.113.9", ("client", "203.0.113.9")),
+        ("2001:DB8::5", ("client", "2001:db8::/64")),
+        ("203.0.113.9/24", ("network", "203.0.113.0/24")),
+    ],
+)
+def test_a_manual_rule_takes_effect_at_once_and_ends_on_time(typed, source):
+    guard = Guard()
+    guard.ask(1001, crawler_agent("GPTBot"))
+
+    assert guard.give("block", typed, seconds=HOUR).accepted
+    assert guard.rules[source[1]].source == source
+    guard.skip(HOUR)
+    assert list(guard.rules) == ["GPTBot"]
+
+
+@pytest.mark.parametrize(
+    "target", ["127.0.0.1", "10.0.0.0/24", "172.70.1.1", "Googlebot", "192.0.2.7", "198.0.0.0/8"]
+)
+def test_a_rule_on_loopback_a_proxy_or_a_search_engine_asks_for_force(target):
+    guard = Guard()
+    guard.tell(PublishedRanges({"Googlebot": ("192.0.2.0/24",)}, {}))
+
+    refusal = guard.give("throttle", target)
+    assert not refusal.accepted
+    assert "--force" in refusal.text
+    assert not guard.rules
+    assert guard.give("throttle", target, force=True).accepted
+    assert len(guard.rules) == 1
+
+
+def test_a_misspelt_name_is_refused_with_the_nearest():
+    assert 'Did you mean "ClaudeBot"' in Guard().give("block", "CluadeBot").text
+
+
+def test_a_released_source_is_left_alone_for_a_while():
+    guard = Guard()
+    guard.ask(1001)
+    assert guard.give("release", "ClaudeBot", seconds=HOUR).accepted
+    guard.ask(2000)
+    assert not guard.rules
+
+    guard.skip(HOUR + MINUTE)
+    guard.ask(2000)
+    assert guard.rules
+
+
+def test_the_undo_line_of_an_agent_rule_works_and_holds_none_of_its_text():
+    guard = Guard()
+    guard.ask(1100, "EvilBot/1.0 (+http://x.example; '$(reboot)')")
+    handle = guard.alerts[0].text.rpartition("botguard release ")[2]
+
+    assert handle.replace(":", "").isalnum()
+    assert guard.give("release", handle).accepted
+    assert not guard.rules
+
+
+def test_allow_lifts_the_rules_inside_a_network_and_keeps_new_ones_off():
+    guard = Guard()
+    guard.ask(1001, CHROME, "203.0.113.9")
+    guard.give("allow", "203.0.113.0/24")
+    guard.ask(5000, CHROME, "203.0.113.10")
+
+    assert not guard.rules
+    assert guard.rule_set.allowed == ("203.0.113.0/24",)
+    assert "allowlist" in guard.give("block", "203.0.113.9").text
+
+
+def test_release_all_keeps_only_the_configuration_and_what_is_allowed():
+    guard = Guard(crawlers={"treat": {"Bytespider": "block"}})
+    guard.ask(1001)
+    guard.give("block", "203.0.113.9")
+    guard.give("allow", "198.51.100.1")
+
+    assert guard.give("release-all").text.startswith("Released 2 rules.")
+    assert list(guard.rules) == ["Bytespider"]
+    assert guard.rule_set.allowed == ("198.51.100.1",)

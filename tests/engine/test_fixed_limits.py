@@ -1,0 +1,203 @@
+import pytest
+
+from botguard.model.effects import Enforce
+from botguard.model.text import DAY, HOUR, MINUTE
+from botguard.replay.incident import GOOGLEBOT, SITE
+from tests.support.engine import CLAUDEBOT, Guard
+from tests.support.traffic import CHROME, crawler_agent
+
+
+def test_a_crawler_is_counted_over_all_its_addresses_and_throttled_on_the_page_that_crosses():
+    guard = Guard()
+    guard.ask(1000)
+    assert not guard.rules
+
+    guard.ask(1)
+
+    rule = guard.rules["ClaudeBot"]
+    assert (rule.action, rule.per_minute, rule.expires) == ("throttle", 16, guard.now + 6 * HOUR)
+    assert rule.reason == "1,001 pages in an hour, over the limit of 1,000"
+    (alert,) = guard.alerts
+    assert alert.title == "blog: ClaudeBot throttled"
+    assert alert.text.endswith("for 6 h. Undo: botguard release ClaudeBot")
+
+
+def test_the_daily_limit_gives_the_daily_rate():
+    guard = Guard()
+    for _ in range(6):
+        guard.ask(900)
+        guard.skip(2 * HOUR)
+
+    assert guard.rules["ClaudeBot"].per_minute == 3
+
+
+def test_yesterday_does_not_count():
+    guard = Guard()
+    for _ in range(12):
+        guard.ask(900)
+        guard.skip(DAY / 5)
+
+    assert not guard.alerts
+
+
+def test_a_download_limit_slows_assets_too():
+    guard = Guard()
+    guard.ask(5100, target="/files/talk.mp4", size=1_000_000)
+
+    rule = guard.rules["ClaudeBot"]
+    assert (rule.per_minute, rule.pages_only) == (3, False)
+    assert "in egress" in guard.alerts[0].text
+
+
+@pytest.mark.parametrize("target", ["/site.css?v=2", "/w/load.php?modules=a", "/robots.txt"])
+def test_what_is_not_a_page_is_not_counted(target):
+    guard = Guard()
+    guard.ask(2000, target=target)
+    assert not guard.rules
+
+
+def test_a_forges_blame_of_a_script_is_a_page():
+    guard = Guard()
+    guard.ask(1001, target="/team/repo/blame/main/x.js")
+    assert "ClaudeBot" in guard.rules
+
+
+def test_catching_up_is_not_a_burst_even_from_two_files():
+    guard = Guard()
+    for _file in range(2):
+        for minutes_ago in range(4 * 60, -1, -1):
+            guard.ask(8, ago=minutes_ago * MINUTE)
+
+    assert not guard.rules
+
+
+def test_a_burst_that_ended_long_ago_gets_no_rule():
+    guard = Guard()
+    guard.ask(5000, ago=5 * HOUR)
+    assert not guard.rules
+
+
+@pytest.mark.parametrize("name", ["Googlebot", "ChatGPT-User", "UptimeRobot", "Feedly", "curl"])
+def test_some_categories_have_no_crawler_limit(name):
+    guard = Guard()
+    guard.ask(6000, "curl/8.5.0" if name == "curl" else crawler_agent(name))
+    assert not guard.rules
+
+
+def test_an_unlisted_crawler_is_named_by_its_whole_string():
+    guard = Guard()
+    guard.ask(1100, agent := crawler_agent("NeverHeardOfBot"))
+    assert [rule.source for rule in guard.rule_set.rules] == [("agent", agent)]
+
+
+@pytest.mark.parametrize("agent", [CHROME, "", "python-requests/2.32"])
+def test_a_script_is_throttled_and_then_blocked_if_it_keeps_on(agent):
+    guard = Guard()
+    guard.ask(1001, agent, "203.0.113.9")
+    assert guard.rules["203.0.113.9"].per_minute == 100
+
+    guard.wait(12 * MINUTE, each=lambda: guard.ask(60, agent, "203.0.113.9", status=429))
+
+    assert guard.rules["203.0.113.9"].action == "block"
+    assert guard.titles == ["203.0.113.9 throttled", "203.0.113.9 blocked"]
+
+
+def test_a_script_that_slows_down_is_not_blocked():
+    guard = Guard()
+    guard.ask(1001, CHROME, "203.0.113.9")
+    guard.wait(HOUR, each=lambda: guard.ask(10, CHROME, "203.0.113.9"))
+    assert guard.rules["203.0.113.9"].action == "throttle"
+
+
+@pytest.mark.parametrize(
+    "fields", [{"referer": f"{SITE}/app"}, {"user": "editor"}, {"method": "POST", "status": 201}]
+)
+def test_a_rate_alone_never_convicts_a_browser_or_an_api_client(fields):
+    guard = Guard()
+    guard.ask(16_000, CHROME, "203.0.113.9", **fields)
+    assert not guard.rules
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"referer": "https://www.google.com/"},
+        {"user": "admin", "status": 401},
+        {"method": "POST", "target": "/wp-login.php"},
+    ],
+)
+def test_a_forged_search_referer_or_guessing_passwords_earns_no_benefit(fields):
+    guard = Guard()
+    guard.ask(1100, CHROME, "203.0.113.9", **fields)
+    assert "203.0.113.9" in guard.rules
+
+
+def test_a_monitors_name_does_not_protect_a_scraper():
+    guard = Guard()
+    guard.ask(1100, "Uptime-Kuma/1.23.11", "203.0.113.9")
+    assert list(guard.rules) == ["203.0.113.9"]
+
+
+@pytest.mark.parametrize("agent", [CLAUDEBOT, GOOGLEBOT])
+def test_a_lone_heavy_address_is_judged_as_a_client_and_the_crawler_is_not_charged(agent):
+    guard = Guard()
+    guard.ask(300, agent)
+    for _ in range(30):
+        guard.ask(50, agent, "203.0.113.9")
+    guard.ask(300, agent)
+
+    assert list(guard.rules) == ["203.0.113.9"]
+
+
+def test_a_rule_expires_and_a_repeat_lasts_longer():
+    guard = Guard()
+    guard.ask(1001)
+    guard.skip(6 * HOUR)
+    assert not guard.rules
+    guard.ask(10)
+    assert not guard.rules, "what it did before is answered for"
+
+    guard.ask(1000)
+
+    assert guard.rules["ClaudeBot"].expires == guard.now + 12 * HOUR
+    assert guard.titles[1] == "Resolved: ClaudeBot is no longer throttled"
+
+
+def test_refused_requests_are_demand_so_the_rule_does_not_flap():
+    guard = Guard()
+    guard.ask(5001)
+    guard.wait(13 * HOUR, each=lambda: guard.ask(5, status=429))
+
+    assert all(effect.rules.rules for effect in guard.of_kind(Enforce)[1:])
+    assert len(guard.alerts) == 1
+
+
+def test_the_first_rule_goes_at_once_and_later_ones_a_minute_apart():
+    guard = Guard()
+    guard.ask(1001)
+    guard.ask(1001, crawler_agent("GPTBot"))
+    guard.skip(30)
+    guard.ask(1001, crawler_agent("CCBot"))
+    assert list(guard.rules) == ["ClaudeBot"]
+
+    guard.skip(30)
+
+    assert list(guard.rules) == ["CCBot", "ClaudeBot", "GPTBot"]
+    assert len(guard.of_kind(Enforce)) == 3
+
+
+def test_at_the_cap_the_cheapest_rule_goes():
+    guard = Guard(rules={"max_count": 2})
+    for name, pages in (("GPTBot", 3000), ("CCBot", 1100), ("Bytespider", 2000), ("DotBot", 1200)):
+        guard.ask(pages, crawler_agent(name))
+    guard.skip(MINUTE)
+
+    assert list(guard.rules) == ["Bytespider", "GPTBot"]
+
+
+def test_an_observing_guard_says_that_nothing_was_done():
+    guard = Guard(mode="observe")
+    guard.ask(1001)
+
+    assert guard.titles == ["ClaudeBot would be throttled"]
+    assert "only observing" in guard.alerts[0].text

@@ -1,0 +1,122 @@
+"""A replay is evidence about the daemon and about nginx only while it agrees with both."""
+
+import itertools
+from types import SimpleNamespace
+
+import pytest
+
+from botguard.engine.rules.matching import Matcher
+from botguard.engine.traffic.targets import Targets
+from botguard.model.effects import Enforce
+from botguard.model.events import HostSample, Instance
+from botguard.model.instances import INSTANCE_TYPES
+from botguard.model.rules import RuleSet
+from botguard.model.text import HOUR
+from botguard.replay.gate import Gate
+from botguard.replay.incident import BROWSERS, GOOGLEBOT, combined, post
+from botguard.settings.policy import Clients, Pages
+from tests.support.daemon import Stepped
+from tests.support.engine import CLAUDEBOT
+from tests.support.nginx import Nginx, rule
+from tests.support.traffic import (
+    CHROME,
+    OLD_CHROME,
+    START,
+    Scene,
+    directory,
+    facet,
+    page,
+    stranger,
+)
+
+
+def test_following_a_log_and_replaying_it_give_the_same_decisions(tmp_path):
+    scene = Scene(1, hours=1.5)
+    scene.stream("bot", lambda r, t: page(t, stranger(r), CLAUDEBOT, post(r)), 0.5)
+    scene.stream("script", lambda r, t: page(t, "203.0.113.9", "", post(r)), 2, 0.1, 0.17)
+    scene.stream("swarm", lambda r, t: page(t, stranger(r), r.choice(BROWSERS), facet(r)), 2, 0.7)
+    replayed = scene.run(background=5).result
+
+    gate, targets = Gate(Clients(), Targets(Pages()), directory()), Targets(Pages())
+    host = SimpleNamespace(cpu_seconds=0.0)
+
+    def poll(now):
+        if now == START:
+            yield Instance(INSTANCE_TYPES["t4g.micro"], "standard")
+        if now % 20 == 0:
+            yield HostSample(now, host.cpu_seconds + 0.1 * (now - START), 2)
+
+    sampler = SimpleNamespace(poll=lambda now: list(poll(now)))
+    daemon = Stepped(tmp_path, start=START, sampler=sampler, limits={}).start()
+    waiting = sorted((request for _, request, _ in scene.entries), reverse=True)
+    followed, seen = {}, 0
+    while daemon.clock.now < START + 1.5 * HOUR:
+        requests = []
+        while waiting and waiting[-1].time < daemon.clock.now + 10:
+            requests.append(waiting.pop())
+        gate.refusals(requests)
+        served = (r for r in requests if r.status == 200 and targets.kind(r.target) == 1)
+        host.cpu_seconds += 0.2 * len(list(served))
+        daemon.append("".join(map(combined, requests)).encode())
+        daemon.run(10, every=10)
+        for effect in daemon.effects[seen:]:
+            if isinstance(effect, Enforce):
+                gate.load(effect.rules)
+                for made in effect.rules.rules:
+                    terms = (made.source.key, made.action, made.per_minute or None)
+                    followed.setdefault(terms, daemon.clock.now)
+        seen = len(daemon.effects)
+    daemon.stop()
+
+    spells = {
+        (spell.rule["source"], spell.rule["action"], spell.rule["per_minute"]): spell.start
+        for spell in replayed.rules
+    }
+    assert len(spells) >= 3
+    assert followed == pytest.approx(spells, abs=60, rel=0)
+    told = [alert for alert in daemon.alerts() if not alert.journal_only]
+    assert [a.incident for a in told] == [a.incident for a in replayed.alerts]
+
+
+def test_the_modelled_nginx_chooses_the_rule_that_the_real_one_does(tmp_path):
+    rules = (
+        rule("client", "203.0.113.9"),
+        rule("client", "10.0.0.9", origin="manual"),
+        rule("network", "2001:db8:7::/48"),
+        rule("agent", OLD_CHROME),
+        rule("crawler", "ClaudeBot"),
+        rule("impostor", "Googlebot", genuine=("192.0.2.0/24",)),
+        rule("swarm", "/shop/?filter_", "challenge"),
+    )
+    standings = {
+        "allowed": ("198.51.100.0/28",),
+        "own": ("198.18.0.1/32",),
+        "fronts": ("10.0.0.5",),
+    }
+    matcher = Matcher(RuleSet(rules, **standings), Clients(), Targets(Pages()), directory())
+    addresses = (
+        *("203.0.113.9", "203.0.113.10", "2001:db8:7:1::1", "192.0.2.7", "198.51.100.1"),
+        *("198.18.0.1", "10.0.0.5", "10.0.0.9", "10.0.0.10"),
+    )
+    agents = (CHROME, OLD_CHROME, CLAUDEBOT, GOOGLEBOT, "git/2.40", "")
+    targets = ("/", "/shop/?a=1&filter_size=2", "/shop/?page=2", "/robots.txt", "/a.css")
+
+    with Nginx(tmp_path) as nginx:
+        nginx.apply(*rules, **standings)
+        for address, agent, target in itertools.product(addresses, agents, targets):
+            met = matcher.match(page(0, address, agent, target))
+            expected = {"block": 403, "challenge": 429}[met.action] if met else 200
+            got = nginx.get(target, address=address, agent=agent).status
+            assert got == expected, (address, agent, target)
+
+
+def test_the_modelled_throttle_passes_as_many_as_the_real_one(tmp_path):
+    throttle = rule("crawler", "ClaudeBot", "throttle", per_minute=3)
+    gate = Gate(Clients(), Targets(Pages()), directory())
+    gate.load(RuleSet((throttle,)))
+    requests = [page(START, "203.0.113.9", CLAUDEBOT) for _ in range(10)]
+    gate.refusals(requests)
+
+    with Nginx(tmp_path) as nginx:
+        nginx.apply(throttle)
+        assert nginx.statuses(10, agent=CLAUDEBOT) == [request.status for request in requests]

@@ -1,0 +1,145 @@
+"""Floods that pass as browsers: 3 pages a second for five hours, among ordinary visitors."""
+
+import pytest
+
+from botguard.model.events import PublishedRanges, Verified
+from botguard.model.text import HOUR
+from botguard.replay.incident import BROWSERS, GOOGLEBOT, SITE, post
+from tests.support.traffic import CHROME, OLD_CHROME, SEEDS, START, Scene, facet, page, stranger
+
+GOOGLES_RANGES = PublishedRanges({"Googlebot": ("192.0.2.0/27",)}, {})
+
+
+def blame(random):
+    return f"/team/repo{random.randrange(40)}/blame/{random.getrandbits(64):x}/src/main.js"
+
+
+def in_a_64(random):
+    return f"2001:db8:7:7:{random.randrange(1, 65536):x}::{random.randrange(1, 65536):x}"
+
+
+def in_a_48(random):
+    return f"2001:db8:7:{random.randrange(1, 65536):x}::1"
+
+
+def in_a_24(random):
+    return f"203.0.113.{random.randrange(1, 255)}"
+
+
+def alone(random):
+    return "203.0.113.9"
+
+
+# Each flood's address, user agents, target and referer, and the source that its rule must name.
+FLOODS = {
+    "one address": (alone, [CHROME], facet, "", ("client", "203.0.113.9")),
+    "one address, forged referer": (alone, [CHROME], facet, SITE, ("client", "203.0.113.9")),
+    "a /64": (in_a_64, BROWSERS, facet, "", ("client", "2001:db8:7:7::/64")),
+    "a /24": (in_a_24, BROWSERS, post, "", ("network", "203.0.113.0/24")),
+    "a /24, forged referer": (in_a_24, BROWSERS, post, SITE, ("network", "203.0.113.0/24")),
+    "a /48": (in_a_48, BROWSERS, post, "", ("network", "2001:db8:7::/48")),
+    "one frozen agent": (stranger, [OLD_CHROME], post, "", ("agent", OLD_CHROME)),
+    "a swarm on facets": (stranger, BROWSERS, facet, "", ("swarm", "/shop/?filter_")),
+    "a swarm on blame": (stranger, BROWSERS, blame, SITE, ("swarm", "/team/*/blame/*/src/main.js")),
+    "a visitor's agent": (stranger, [CHROME], facet, "", ("swarm", "/shop/?filter_")),
+    "a false Googlebot": (alone, [GOOGLEBOT], post, "", ("client", "203.0.113.9")),
+}
+
+
+def flooded(seed, address, agents, target, referer="", **scene):
+    scene = Scene(seed, hours=9, **scene)
+
+    def make(random, time):
+        return page(time, address(random), random.choice(agents), target(random), referer=referer)
+
+    scene.stream("flood", make, 3, start=2 + seed / 7, hours=5)
+    return scene
+
+
+@pytest.mark.parametrize("seed", SEEDS[:2])
+@pytest.mark.parametrize("name", FLOODS)
+def test_a_flood_is_stopped_by_the_narrowest_rule(name, seed):
+    *flood, source = FLOODS[name]
+    outcome = flooded(seed, *flood).run(background=(0, 9)[seed % 2])
+
+    assert outcome.sources == {source}
+    assert outcome.stopped("flood") >= 0.8
+    outcome.assert_harmless()
+    assert len(outcome.alerts) <= 5
+    assert outcome.result.rules[0].start <= START + (2 + seed / 7) * HOUR + 21 * 60
+
+
+def test_a_swarm_is_found_on_a_site_that_logs_no_assets():
+    outcome = flooded(1, stranger, BROWSERS, facet, assets=False).run()
+
+    assert outcome.stopped("flood") >= 0.8
+    outcome.assert_harmless()
+
+
+def test_the_challenge_ends_with_the_pressure():
+    outcome = flooded(1, stranger, BROWSERS, facet).run()
+
+    (spell,) = outcome.result.rules
+    assert spell.end < START + 8.5 * HOUR
+    assert outcome.engine.pressure == "calm"
+
+
+def test_the_challenge_can_be_turned_off():
+    outcome = flooded(1, stranger, BROWSERS, facet).run(rules={"challenge": False})
+
+    assert not outcome.result.rules
+    assert outcome.alerts_saying("CPU credits")
+
+
+def test_a_visitors_agent_on_ordinary_pages_gets_nobody_refused():
+    outcome = flooded(1, stranger, [CHROME], post).run()
+
+    assert {kind for kind, _ in outcome.sources} == {"swarm"}
+    assert outcome.refused("people") == outcome.stopped("search") == 0
+
+
+def test_a_swarm_of_false_googlebots_is_slowed_and_google_is_not():
+    answers = [Verified("Googlebot", f"2001:db8:{n}::1", "spoofed") for n in range(10)]
+    outcome = flooded(1, stranger, [GOOGLEBOT], post).run(events=[GOOGLES_RANGES, *answers])
+
+    assert outcome.sources == {("impostor", "Googlebot")}
+    assert outcome.stopped("flood") >= 0.8
+    outcome.assert_harmless()
+
+
+def test_unverified_traffic_never_gets_a_search_engine_slowed():
+    outcome = flooded(1, stranger, [GOOGLEBOT], post).run(background=70)
+
+    assert "critical" in [alert.severity for alert in outcome.alerts]
+    assert not outcome.result.rules
+
+
+@pytest.mark.parametrize(
+    "agent",
+    ["Mozilla/5.0 (compatible; Chrome bot; +http://x.example)", "Safari-bot", "Mozilla bot"],
+)
+def test_a_browser_like_bot_name_matches_only_itself(agent):
+    outcome = flooded(1, stranger, [agent], post).run()
+
+    assert outcome.sources == {("agent", agent)}
+    assert outcome.stopped("people") == outcome.stopped("search") == 0
+
+
+def test_a_thousand_invented_crawlers_silence_no_credit_alert():
+    scene = Scene(1, hours=7)
+
+    def make(random, time):
+        # Three at a time, so that each crosses the hourly limit.
+        number = (
+            (time - int(START)) // 600 * 3 + random.randrange(3) if random.random() < 0.8 else 0
+        )
+        agent = f"Invented{number or random.randrange(100, 1100)}Bot/1.0 (+http://x.example)"
+        return page(time, stranger(random), agent, post(random))
+
+    scene.stream("flood", make, 7, start=1, hours=5)
+    outcome = scene.run()
+
+    assert outcome.alerts_saying("CPU credits run out")
+    assert outcome.alerts_saying("more crawler notices")
+    assert len(outcome.alerts) <= 14
+    assert outcome.stopped("people") == outcome.stopped("search") == 0

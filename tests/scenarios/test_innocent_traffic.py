@@ -1,0 +1,119 @@
+"""Heavy traffic that must meet no rule at all."""
+
+import pytest
+
+from botguard.model.text import HOUR
+from botguard.replay.incident import BROWSERS, SITE, post, visit
+from tests.support.traffic import CHROME, SEEDS, START, Scene, crawler_agent, page, stranger
+
+
+def few_networks(random):
+    return f"{random.choice(('203.0.113', '198.19.1', '198.19.2'))}.{random.randrange(1, 255)}"
+
+
+def cloudflare(random):
+    return f"172.70.{random.randrange(2)}.{random.randrange(1, 4)}"
+
+
+def unlisted_cdn(random):
+    return f"203.0.113.{random.randrange(1, 3)}"
+
+
+def flash_crowd(scene):
+    scene.crowd(2, start=1, hours=2)
+
+
+def flash_crowd_from_apps(scene):
+    scene.crowd(2, start=1, hours=2, address=few_networks, referer="")
+
+
+def mobile_app(scene):
+    def make(random, time):
+        target = f"/api/items/{random.randrange(9000)}"
+        return page(time, few_networks(random), "okhttp/4.12.0", target)
+
+    scene.stream("app", make, 3, start=1, hours=2)
+
+
+def app_with_its_own_name(scene):
+    scene.stream("app", lambda r, t: page(t, stranger(r), "Corner Shop 3.2", post(r)), 2, 1, 2)
+
+
+def uptime_monitor(scene):
+    scene.stream("monitor", lambda r, t: page(t, "203.0.113.5", "Uptime-Kuma/1.23.11", "/"), 2)
+
+
+def feed_readers(scene):
+    agents = ("Feedly/1.0 (+http://www.feedly.com/fetcher.html)", "Miniflux/2.1", "FreshRSS/1.23")
+    scene.stream("feeds", lambda r, t: page(t, few_networks(r), r.choice(agents), "/feed/"), 2)
+
+
+def own_cron(scene):
+    agent, target = f"WordPress/6.7.1; {SITE}", "/wp-cron.php?doing_wp_cron=1"
+    scene.stream("cron", lambda r, t: page(t, "203.0.113.80", agent, target, method="POST"), 1)
+    scene.stream("cron", lambda r, t: page(t, "127.0.0.1", "curl/8.5.0", post(r)), 2)
+
+
+def web_app(scene):
+    time = START + HOUR
+    scene.add("people", visit(scene.random, time, "203.0.113.9", CHROME, "/app/", ""))
+
+    def make(random, time):
+        return page(time, "203.0.113.9", CHROME, f"/api/cell/{time}", referer=f"{SITE}/app/")
+
+    scene.stream("people", make, 16_000 / 600, start=1, hours=1 / 6)
+
+
+def webhooks(scene):
+    agent = "Stripe/1.0 (+https://stripe.com/docs/webhooks)"
+    scene.stream("hooks", lambda r, t: page(t, "203.0.113.7", agent, method="POST"), 3, 1, 2)
+
+
+def behind_cloudflare(scene):
+    scene.crowd(2, start=1, hours=2, address=cloudflare)
+
+
+def behind_a_cdn_that_is_in_no_table(scene):
+    random = scene.random
+    for time in range(int(START + HOUR), int(START + 3 * HOUR)):
+        agent = random.choice(BROWSERS).replace("0.0.0", f"0.{random.randrange(30)}.0")
+        scene.add("people", visit(random, time, unlisted_cdn(random), agent, post(random), ""))
+
+
+INNOCENT = (
+    *(flash_crowd, flash_crowd_from_apps, mobile_app, app_with_its_own_name, uptime_monitor),
+    *(feed_readers, own_cron, web_app, webhooks, behind_cloudflare),
+    behind_a_cdn_that_is_in_no_table,
+)
+
+
+@pytest.mark.parametrize(("seed", "assets"), zip(SEEDS, (True, False), strict=False))
+@pytest.mark.parametrize("add", INNOCENT)
+def test_it_meets_no_rule(add, seed, assets):
+    scene = Scene(seed, hours=4.5, assets=assets)
+    agent = crawler_agent("AhrefsBot")
+    scene.stream("crawler", lambda r, t: page(t, few_networks(r), agent, post(r)), 0.03)
+    add(scene)
+
+    assert scene.run(background=8).sources == set()
+
+
+def test_a_flash_crowd_gets_an_alert():
+    scene = Scene(1, hours=4)
+    flash_crowd(scene)
+
+    assert "This looks like people" in scene.run(background=8).alerts[0].text
+
+
+def test_behind_a_cdn_crawlers_are_still_limited_and_the_operator_is_told_what_to_add():
+    scene = Scene(1, hours=2, visits=0)
+    scene.crowd(0.2, start=0, hours=2, address=cloudflare)
+    agent = crawler_agent("GPTBot")
+    scene.stream("crawler", lambda r, t: page(t, cloudflare(r), agent, post(r)), 1)
+    outcome = scene.run()
+
+    assert outcome.sources == {("crawler", "GPTBot")}
+    assert outcome.stopped("crawler") > 0.5
+    assert outcome.stopped("people") == 0
+    (advice,) = outcome.alerts_saying("shows Cloudflare")
+    assert "set_real_ip_from 172.64.0.0/13;" in advice.text

@@ -1,0 +1,137 @@
+"""Invented traffic, each request labelled with who sent it, and a way to run it past the guard."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache
+from random import Random
+
+from botguard.crawlers.directory import CrawlerDirectory
+from botguard.model.instances import INSTANCE_TYPES
+from botguard.model.replay import Replayed
+from botguard.model.requests import Request
+from botguard.model.text import DAY, HOUR
+from botguard.replay.host import HostModel, ModelledHost
+from botguard.replay.incident import BROWSERS, FIRST_DAY, ordinary_day, post, visit
+from botguard.replay.run import Replay
+from botguard.settings.schema import Settings
+
+START = FIRST_DAY
+SEEDS = (1, 2, 3)
+CHROME = BROWSERS[0]
+OLD_CHROME = CHROME.replace("120.0.0.0", "87.0.4280.88")
+directory = cache(CrawlerDirectory)
+
+
+def crawler_agent(name):
+    return f"Mozilla/5.0 (compatible; {name}/1.0; +https://crawler.example/about)"
+
+
+def page(time, address, agent, target="/post/", **fields):
+    request = Request(time, address, "GET", target, 200, 18000, "", agent)
+    return request._replace(**fields) if fields else request
+
+
+def stranger(random):
+    """An address that is all but sure to be new, and in a network of its own."""
+    return "2001:db8:" + ":".join(f"{random.randrange(1, 65536):x}" for _ in range(2)) + "::1"
+
+
+def moments(random, start, seconds, per_second):
+    time = start + random.expovariate(per_second)
+    while time < start + seconds:
+        yield int(time)
+        time += random.expovariate(per_second)
+
+
+def facet(random):
+    return f"/shop/?filter_colour={random.randrange(900)}&filter_size={random.randrange(900)}"
+
+
+class Scene:
+    """A site with ordinary visitors and search engines, to which a test adds more."""
+
+    def __init__(self, seed, hours, visits=1200, assets=True):
+        self.random = Random(seed)
+        self.end = START + hours * HOUR
+        self.entries = []
+        self._assets = assets
+        for day in range(int(START), int(self.end), DAY):
+            for request in ordinary_day(self.random, day, visits):
+                self.add("search" if "bot" in request.agent else "people", [request])
+
+    def add(self, who, requests):
+        self.entries += [
+            (request.time, request, who)
+            for request in requests
+            if request.time < self.end and (self._assets or request.size != 40000)
+        ]
+
+    def stream(self, who, make, per_second, start=0, hours=None):
+        """`make(random, time)` gives each request. `start` is in hours."""
+        seconds = hours * HOUR if hours else self.end - START
+        times = moments(self.random, START + start * HOUR, seconds, per_second)
+        self.add(who, (make(self.random, time) for time in times))
+
+    def crowd(self, per_second, start, hours, address=stranger, referer="https://news.example/"):
+        random, article = self.random, post(self.random)
+        for time in moments(random, START + start * HOUR, hours * HOUR, per_second):
+            target = article + random.choice(("", f"?fbclid={random.getrandbits(60):x}"))
+            agent = random.choice(BROWSERS)
+            self.add("people", visit(random, time, address(random), agent, target, referer))
+
+    def run(self, background=5, instance="t4g.micro", load=None, events=(), **settings):
+        """`load(hours)` gives the percent of the instance that other work takes at that time."""
+        host = None
+        if instance:
+            host = ModelledHost(HostModel(INSTANCE_TYPES[instance], 0.2, background))
+            if load:
+                host.background_cores = lambda now: load((now - START) / HOUR) / 50
+        met = Counter()
+
+        def count(rule, entry):
+            met[entry[2], rule.action] += 1
+
+        replay = Replay(Settings.model_validate(settings), directory(), host, count)
+        entries = sorted(self.entries, key=lambda entry: entry[0])
+
+        def chunks():
+            yield entries[:1]
+            for event in events:
+                replay.tell(event)
+            yield entries[1:]
+
+        result = replay.run(chunks())
+        return Outcome(result, replay.engine, Counter(entry[2] for entry in entries), met)
+
+
+@dataclass
+class Outcome:
+    result: Replayed
+    engine: object
+    sent: Counter
+    met: Counter
+
+    def share(self, who, *actions):
+        return sum(self.met[who, action] for action in actions) / self.sent[who]
+
+    def stopped(self, who):
+        return self.share(who, "throttle", "block", "challenge")
+
+    def refused(self, who):
+        return self.share(who, "throttle", "block")
+
+    @property
+    def sources(self):
+        return {(spell.rule["kind"], spell.rule["source"]) for spell in self.result.rules}
+
+    @property
+    def alerts(self):
+        return self.result.alerts
+
+    def alerts_saying(self, words):
+        return [alert for alert in self.alerts if words in f"{alert.title}\n{alert.text}"]
+
+    def assert_harmless(self):
+        assert self.refused("people") == 0
+        assert self.stopped("search") == 0
+        assert self.share("people", "challenge") <= 0.02
