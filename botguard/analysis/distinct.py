@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from zlib import crc32
 
-BUDGET = 80_000  # addresses held, over all crawlers
+BUDGET = 60_000  # addresses held, over all crawlers
 
 
 class DistinctAddresses:

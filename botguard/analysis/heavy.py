@@ -9,7 +9,7 @@ from botguard.analysis.weights import load_of, rank_of
 from botguard.model.addresses import client_of, network_of
 from botguard.report.history import Heavy
 
-CAPACITY = 25_000
+CAPACITY = 22_000
 LISTED = 20
 _KEPT = 3000
 
@@ -29,7 +29,7 @@ class HeavyTable:
         self.last_bot.update(zip(compress(keys, bots), filter(None, bots), strict=True))
 
     def prune_if_full(self) -> None:
-        if len(self.weights) > CAPACITY:
+        if len(self.weights) >= CAPACITY:
             kept = self._top(_KEPT)
             self.weights = {key: self.weights[key] for key in kept}
             self.last_bot = {key: self.last_bot[key] for key in kept if key in self.last_bot}

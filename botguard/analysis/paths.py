@@ -53,7 +53,7 @@ class PagePatterns(dict[str, str]):
             self.clear()
             self._shared.clear()
             self._bytes = 0
-        self._bytes += len(target) + _ENTRY_BYTES
         pattern = "" if self._is_asset(target) else pattern_of(target)
+        self._bytes += (len(target) + _ENTRY_BYTES) * (1 if pattern in self._shared else 2)
         self[target] = pattern = self._shared.setdefault(pattern, pattern)
         return pattern
