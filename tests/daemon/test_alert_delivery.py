@@ -53,6 +53,16 @@ def test_an_alert_is_on_disk_before_it_is_sent(start, slack):
     assert "ClaudeBot" in stored[0]
 
 
+def test_a_delivery_is_on_disk_as_soon_as_it_is_known(start, slack):
+    guard = start(slack=slack.settings)
+    guard.crawl()
+    guard.run(0.2, every=0.1)
+    assert len(slack.messages) == 1
+    guard.kill()
+    guard.start().run(10)
+    assert len(slack.messages) == 1
+
+
 def test_a_long_outage_is_reported_once_on_the_other_channel(start, slack, pushover, both):
     slack.outage = DROP
     guard = start(**both)

@@ -34,7 +34,8 @@ def test_a_failed_commit_saves_nothing_and_the_next_saves_it_all(tmp_path):
         store.update("positions", {str(number): "0" + " " * 9000 for number in range(200)})
         with full_disk(above=100_000), pytest.raises(NotSavedError):
             store.commit()
-        assert read_records(tmp_path) == {"lines": "1"}
+        on_disk = Store(tmp_path)
+        assert (on_disk.rows("records"), on_disk.rows("positions")) == ({"lines": "1"}, {})
         store.commit()
     with closing(Store(tmp_path)) as store:
         assert (store.rows("records"), len(store.rows("positions"))) == ({"lines": "2"}, 200)

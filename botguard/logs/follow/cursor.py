@@ -9,6 +9,7 @@ from botguard.logs.parser import MAX_LINE_BYTES
 
 HEAD_BYTES = 1024
 BLOCK_BYTES = max(256 * 1024, 2 * MAX_LINE_BYTES)
+_UNSURE = -1  # a size that makes the next look check the head
 
 # live      the file that nginx should be writing
 # rotated   an earlier one, with lines still to read
@@ -42,9 +43,12 @@ class Cursor:
         """Carry on in this open file, which the cursor now owns."""
         self.close()
         stat = os.fstat(descriptor)
-        self.descriptor, self._exhausted = descriptor, False
-        self.inode, self._size, self.modified = stat.st_ino, stat.st_size, stat.st_mtime_ns
-        self._archive = _Archive(descriptor) if compressed else None
+        self.descriptor, self.inode, self._exhausted = descriptor, stat.st_ino, False
+        if compressed:
+            self._archive, self._size = _Archive(descriptor), stat.st_size
+        else:
+            self._size = _UNSURE
+            self.look()  # it may have changed since its head was read
 
     def close(self) -> None:
         if self._archive:
@@ -93,7 +97,7 @@ class Cursor:
             data = os.pread(self.descriptor, BLOCK_BYTES, self.offset)
             last = len(data) < BLOCK_BYTES
             if os.pread(self.descriptor, len(self.head), 0) != self.head:
-                data, last = b"", True  # truncated just now; the next look will find that out
+                data, last, self._size = b"", True, _UNSURE  # truncated just now
         lines = data[: data.rfind(b"\n") + 1]
         self.offset += len(lines)
         if not lines and len(data) >= BLOCK_BYTES:

@@ -6,6 +6,7 @@ change, which renaming and logrotate's compression both preserve.
 """
 
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -117,3 +118,12 @@ def unread(
         if file not in found.values()
         and (file.live or (since is not None and file.age_against(since) >= 0))
     ]
+
+
+def awaits_truncation(files: Sequence[LogFile], fresh: Sequence[LogFile]) -> bool:
+    """Whether copytruncate may be between its two steps, when the same lines are in two files."""
+    if len(files) < 2 or not fresh:
+        return False
+    copy, live = files[-2:]
+    just_made = abs(time.time_ns() - copy.modified) < 2 * _SECOND
+    return just_made and 0 < copy.size <= live.size and live.head.startswith(copy.raw_head)

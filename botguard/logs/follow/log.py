@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from botguard.logs.follow.cursor import BLOCK_BYTES, Cursor
-from botguard.logs.follow.lineage import LogFile, list_files, locate, unread
+from botguard.logs.follow.lineage import LogFile, awaits_truncation, list_files, locate, unread
 from botguard.logs.parser import LogParser
 from botguard.model.events import Lines
 from botguard.model.text import MINUTE
@@ -119,6 +119,12 @@ class FollowedLog:
             return True  # perhaps a volume that is not mounted yet: keep the place
         found = locate(self.cursors, intact, files)
         fresh = unread(self.cursors, found, files)
+        if (
+            self.cursors
+            and self.cursors[-1].inode == live_inode
+            and awaits_truncation(files, fresh)
+        ):
+            return False
         to_open = [f for c, f in found.items() if c not in intact and c.stage != "done"] + fresh
         with ExitStack() as undo:
             opened, gaps = _open_all(to_open, undo)
@@ -128,7 +134,7 @@ class FollowedLog:
         self.gaps += gaps
         places = self._carry_over(intact, found, files, opened)
         for file in filter(opened.__contains__, fresh):
-            cursor = Cursor(file.head, 0, 0, 0, "live" if file.live else "rotated")
+            cursor = Cursor(file.head, 0, file.modified, 0, "live" if file.live else "rotated")
             cursor.attach(*opened[file])
             if not self.cursors:
                 cursor.offset = _recent_start(opened[file][0], file.size)
@@ -160,10 +166,10 @@ class FollowedLog:
             elif cursor.stage == "live":
                 cursor.stage = "rotated"
             if file in opened:
-                cursor.head = file.head
-                cursor.attach(*opened[file])
+                cursor.head, cursor.modified = file.head, file.modified
                 if not file.compressed:
                     cursor.offset = min(cursor.offset, file.size)
+                cursor.attach(*opened[file])
             elif cursor not in intact:
                 cursor.finish()
             place = places[cursor] = files.index(file) if file else place

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from botguard.logs.follow.cursor import Cursor
 from tests.support.rotation import RotatingLog, line
 
 
@@ -80,6 +81,23 @@ def test_copytruncate_loses_only_what_came_between_the_copy_and_the_cut(log, fol
     os.truncate(log.path, 0)
     log.write(20)  # past the old offset, so the size alone shows nothing
     assert (tally.catch_up(), tally.copies) == (log.written, 1)
+
+
+def test_a_look_between_the_copy_and_the_cut_counts_nothing_twice(log, follow):
+    tally = follow(log.path)
+    log.write()
+    shutil.copyfile(log.path, log.numbered(1))
+    tally.catch_up()
+    os.truncate(log.path, 0)
+    assert tally.catch_up() == log.written
+
+
+def test_lines_written_just_as_the_file_is_opened_are_counted_once(log, follow, monkeypatch):
+    attach = Cursor.attach
+    with monkeypatch.context() as patch:
+        patch.setattr(Cursor, "attach", lambda *arguments: log.write() or attach(*arguments))
+        tally = follow(log.path)
+    assert tally.catch_up() == log.written
 
 
 def test_a_copy_that_ends_before_the_place_reached_is_not_read_again(log, follow):
