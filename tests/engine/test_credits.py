@@ -1,7 +1,7 @@
 import pytest
 
 from botguard.model.effects import StopPaging
-from botguard.model.events import CloudWatchPoints, CreditPoint, ProcessLoad, Processes
+from botguard.model.events import CloudWatchPoints, CreditPoint, Processes, ProcessLoad
 from botguard.model.text import DAY, HOUR, MINUTE
 from tests.support.engine import Guard
 

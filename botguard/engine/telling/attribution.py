@@ -59,7 +59,7 @@ class Attribution:
             for account, usage, part, cpu in zip(accounts, usages, parts, cpus, strict=True)
             if usage.requests
         ]
-        return sorted(costs, key=lambda cost: (-cost.cpu_per_hour, -cost.pages_per_hour))
+        return sorted(costs, key=lambda c: (-c.cpu_per_hour, -c.pages_per_hour, c.account.source))
 
     def dollars_per_day(self, cost: Cost) -> float:
         return cost.bytes_per_hour * 24 / 1e9 * self._price_per_gb
