@@ -5,10 +5,10 @@ umask 022
 
 usage() {
     cat << 'END'
-Usage: sudo deploy/install.sh [--python PYTHON] [--prefix FOLDER] [CHECKOUT-OR-WHEEL]
+Usage: sudo deploy/install.sh [--python PYTHON] [CHECKOUT-OR-WHEEL]
 
 Installs botguard with its tested dependencies into /opt/botguard, and links the command into
-/usr/local/bin. With --prefix, both go under FOLDER. The default is this script's own checkout.
+/usr/local/bin. The default is this script's own checkout.
 END
 }
 
@@ -19,21 +19,19 @@ fail() {
 
 source=$(dirname "$0")/..
 python=
-prefix=
 while [ $# -gt 0 ]; do
     case $1 in
         -h | --help) usage; exit ;;
         --python) python=${2:?needs a program}; shift ;;
-        --prefix) prefix=$(realpath -m "${2:?needs a folder}"); shift ;;
         -*) usage >&2; exit 2 ;;
         *) source=$1 ;;
     esac
     shift
 done
-home=$prefix/opt/botguard
-command=$prefix/usr/local/bin/botguard
+home=/opt/botguard
+command=/usr/local/bin/botguard
 
-[ -n "$prefix" ] || [ "$(id -u)" = 0 ] || fail "run this with sudo"
+[ "$(id -u)" = 0 ] || fail "run this with sudo"
 case $source in
     *.whl) [ -f "$source" ] || fail "there is no $source" 2 ;;
     *) [ -f "$source/botguard/__init__.py" ] || fail "$source is not a wheel or a checkout of botguard" 2 ;;
@@ -103,7 +101,7 @@ ln -sfn "$release/bin/botguard" "$command.new"
 mv -f "$command.new" "$command"
 
 next="Next: sudo botguard setup"
-if [ -z "$prefix" ] && systemctl is-active --quiet botguard.service 2> /dev/null; then
+if systemctl is-active --quiet botguard.service 2> /dev/null; then
     if ! systemctl restart botguard.service && [ -x "$previous" ]; then
         ln -sfn "$previous" "$command"
         systemctl restart botguard.service

@@ -8,16 +8,16 @@ from pathlib import Path
 import click
 from pydantic import ValidationError
 
+from botguard.alerts.channels import configured_names
 from botguard.cli.options import config_option
 from botguard.install import units
-from botguard.install.setup import UNIT_FOLDER, Wishes, given_settings, plan_setup
+from botguard.install.setup import Wishes, given_settings, plan_setup
 from botguard.install.steps import Step, carry_out
 from botguard.install.uninstall import plan_uninstall
 from botguard.model.errors import BotguardError
 from botguard.model.text import printable
 from botguard.settings.channels import Pushover, Slack
 from botguard.settings.load import DEFAULT_PATH
-from botguard.settings.schema import Settings
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _SECRET_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -35,7 +35,7 @@ yes_option = click.option("--yes", "-y", is_flag=True, help="Ask nothing.")
 @click.option("--slack-webhook-file", type=_SECRET_FILE, help="Holds the Slack webhook's URL.")
 @click.option("--pushover-token-file", type=_SECRET_FILE, help="Holds the Pushover app's token.")
 @click.option("--pushover-user-file", type=_SECRET_FILE, help="Holds the Pushover user key.")
-@click.option("--no-test-alert", is_flag=True, help="Do not try the keys first.")
+@click.option("--no-test-alert", is_flag=True, help="Send no test alert.")
 @dry_run_option
 @yes_option
 def setup(
@@ -75,9 +75,9 @@ def setup(
         channels["pushover"] = Pushover(
             token_file=pushover_token_file, user_file=pushover_user_file
         )
-    is_first = not (UNIT_FOLDER / units.SERVICE).exists()
-    if is_first and not (yes or dry_run or channels) and sys.stdin.isatty():
-        channels.update(_ask_for_keys(given_settings(config_path)))
+    can_ask = not (yes or dry_run) and sys.stdin.isatty()
+    if can_ask and not channels and not configured_names(given_settings(config_path)):
+        channels.update(_ask_for_keys())
 
     plan = plan_setup(Wishes(config_path, mode, channels, test_alert=not no_test_alert))
     click.echo("\n".join(plan.findings) + "\n", err=True)
@@ -117,7 +117,7 @@ def _require_root(command: str) -> None:
         )
 
 
-def _ask_for_keys(given: Settings) -> Iterator[tuple[str, Slack | Pushover]]:
+def _ask_for_keys() -> Iterator[tuple[str, Slack | Pushover]]:
     def ask(what: str, *, needed: bool = False) -> str:
         prompt = f"{what} (not shown{'' if needed else '; Enter to skip'})"
         default = None if needed else ""
@@ -125,13 +125,13 @@ def _ask_for_keys(given: Settings) -> Iterator[tuple[str, Slack | Pushover]]:
             click.prompt(prompt, default, hide_input=True, show_default=False, err=True)
         ).strip()
 
-    while not given.slack.configured and (url := ask("Slack webhook URL")):
+    while url := ask("Slack webhook URL"):
         try:
             yield "slack", Slack.model_validate({"webhook_url": url})
             break
         except ValidationError:
             click.echo("That should start with https://hooks.slack.com/", err=True)
-    if not given.pushover.configured and (token := ask("Pushover application token")):
+    if token := ask("Pushover application token"):
         user = ask("Pushover user key", needed=True)
         yield "pushover", Pushover.model_validate({"token": token, "user": user})
 

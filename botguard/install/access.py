@@ -67,7 +67,8 @@ def config_steps(path: Path) -> Iterator[Step]:
 def missing_grants(settings: Settings) -> dict[Path, str]:
     """ACL entries for what the group adm does not reach, as with Amazon Linux's logs."""
     grants: dict[Path, str] = {}
-    logs = [Path(path) for pattern in settings.logs.paths for path in glob(pattern)]
+    matches = (Path(path) for pattern in settings.logs.paths for path in glob(pattern))
+    logs = [path for path in matches if not path.is_symlink()]  # a link could lead anywhere
     for folder in filter(Path.is_dir, {*log_folders(settings), *(log.parent for log in logs)}):
         closed = [log for log in logs if log.parent == folder and not _may("-r", log)]
         if closed or not _may("-r", folder):

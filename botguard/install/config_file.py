@@ -26,5 +26,6 @@ def with_keys(text: str, values: Mapping[str, object]) -> str:
             text = text[: start + old.start()] + line + text[start + old.end() :]
         else:
             end = text.index("\n", start + len(body.rstrip()) - 1) + 1 if body.strip() else start
-            text = text[:end] + line + ending + text[end:]
+            gap = ending if text[end:].lstrip(" \t").startswith("[") else ""
+            text = text[:end] + line + ending + gap + text[end:]
     return text

@@ -15,7 +15,9 @@ from botguard.settings.schema import Settings
 def findings(nginx: Instance, settings: Settings) -> Iterator[str]:
     servers = plural(len(nginx.site.servers), "server block")
     yield f"nginx     {nginx.config}, {servers}, {'running' if nginx.master else 'not running'}"
-    yield f"Logs      {', '.join(settings.logs.paths)}"
+    own = sum(text != "auto" for text in settings.logs.format)
+    formats = f", with {plural(own, 'log_format')} of your own" if own else ""
+    yield f"Logs      {', '.join(settings.logs.paths)}{formats}"
     yield f"Instance  {_instance(settings)}"
     channels = [name.title() for name in configured_names(settings)]
     yield f"Alerts    {', '.join(channels) or 'the journal only'}"

@@ -78,7 +78,7 @@ class Write:
             )
 
     def do(self) -> None:
-        if content_of(self.path) != self.old:
+        if self.new is not None and content_of(self.path) != self.old:
             raise BotguardError(f"{self.path} was changed by something else meanwhile")
         self._begun = True
         self._put(self.new)

@@ -10,6 +10,7 @@ from botguard.install import access, nginx_steps, units
 from botguard.install.record import Record
 from botguard.install.setup import UNIT_FOLDER, given_settings
 from botguard.install.steps import Act, Step, Write
+from botguard.nginx.files import remove_leftovers
 from botguard.nginx.instance import Instance
 from botguard.settings.schema import Settings
 
@@ -27,7 +28,10 @@ def plan_uninstall(
         steps.append(Act(do=units.forget))
     if settings.nginx.config.exists():
         nginx = Instance(settings.nginx)
-        steps += nginx_steps.made_live(nginx, nginx_steps.removing(nginx, record.edited))
+        if writes := nginx_steps.removing(nginx, record.edited):
+            steps += nginx_steps.made_live(nginx, writes)
+            # The oneshot may have been stopped part way through a change.
+            steps.append(Act(do=partial(remove_leftovers, nginx.paths)))
     if Record.path_for(config_path).exists():
         steps.append(Write(Record.path_for(config_path), None))
     for path in filter(Path.is_dir, record.granted):

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from fcntl import LOCK_EX, LOCK_NB, flock
 from pathlib import Path
@@ -69,6 +69,13 @@ def drop_old(paths: Iterable[Path]) -> None:
         drafts = path.parent.glob(_beside(path, "*.new").name)
         for leftover in (_beside(path, "old"), _beside(path, "absent"), *drafts):
             leftover.unlink(missing_ok=True)
+
+
+def remove_leftovers(paths: Sequence[Path]) -> None:
+    """Whatever a killed writer left beside these, for when no other will come."""
+    drop_old(paths)
+    for path in paths:
+        _beside(path, "lock").unlink(missing_ok=True)
 
 
 @contextmanager

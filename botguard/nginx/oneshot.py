@@ -7,15 +7,13 @@ from pathlib import Path
 from botguard.model.bots import Directory
 from botguard.model.events import Applied
 from botguard.model.rules import RuleSet
-from botguard.model.text import MINUTE
+from botguard.model.text import DAY, MINUTE
 from botguard.nginx.apply import apply_rules
 from botguard.nginx.files import write_atomically
 from botguard.nginx.handover import latest_stamp, take_over, write_result
 from botguard.settings.schema import Settings
 
 MAX_ROUNDS = 5
-RETRY_SECONDS = 2 * MINUTE
-RECHECK_SECONDS = 15 * MINUTE  # the site may have gained a limit_req of its own
 
 
 def apply_latest(settings: Settings, directory: Directory) -> tuple[RuleSet, Applied]:
@@ -33,8 +31,10 @@ def apply_latest(settings: Settings, directory: Directory) -> tuple[RuleSet, App
 
 def note_next_run(path: Path, rule_set: RuleSet, applied: Applied, started: float) -> None:
     """botguard-expire.service reads this time with a shell, and starts no Python until then."""
+    if applied.error or (rule_set.rules and not applied.live):
+        wait = 5 * MINUTE  # an nginx that seemed stopped may have been starting, on the old files
+    else:
+        wait = 30 * MINUTE if rule_set.rules else DAY  # the site may gain a limit_req of its own
     expiries = (rule.expires for rule in rule_set.rules if rule.expires and rule.expires > started)
-    # An nginx that seemed stopped may have been starting, with the files as they were before.
-    settled = not applied.error and (applied.live or not rule_set.rules)
-    due = min([started + (RECHECK_SECONDS if settled else RETRY_SECONDS), *expiries])
+    due = min([started + wait, *expiries])
     write_atomically(path, b"%d\n" % due)

@@ -12,7 +12,8 @@ import pytest
 from tests.support.nginx import wait_until
 
 CHECKOUT = Path(__file__).parents[2]
-RELEASE, PYTHON = "bookworm", "3.11"
+RELEASE = os.environ.get("BOTGUARD_DEBIAN", "bookworm")
+PYTHON = {"bookworm": "3.11", "trixie": "3.13"}[RELEASE]
 PACKAGES = "systemd,systemd-sysv,dbus,nginx,python3,python3-venv,curl,logrotate,sudo,acl"
 SOURCES = ("botguard", "deploy", "pyproject.toml", "constraints.txt", "README.md", "LICENSE")
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
@@ -49,6 +50,8 @@ class Machine:
         self.nspawn = None
         bootstrap(root)
         self.write("/etc/pip.conf", "[global]\nno-index = true\nfind-links = /wheels\n")
+        self.write("/etc/hosts", "127.0.0.1 localhost blog\n")
+        self.write("/etc/hostname", "blog\n")
         offline = "[Manager]\nDefaultEnvironment=AWS_EC2_METADATA_DISABLED=true\n"
         self.write("/etc/systemd/system.conf.d/offline.conf", offline)
         self.path("/root/botguard").mkdir()

@@ -91,6 +91,20 @@ def counts_new_lines(machine):
     return wait_until(lambda: status(machine)["lines"] >= before + 5)
 
 
+def test_install_says_what_it_lacks(machine):
+    def complaint(command):
+        result = machine.attempt(f"cd /root/botguard; {command}")
+        assert result.returncode != 0
+        return result.stdout
+
+    assert "with sudo" in complaint("sudo -u www-data sh deploy/install.sh")
+    assert "not a wheel or a checkout" in complaint("deploy/install.sh /etc")
+    machine.run("mkdir /old; for v in '' .11 .12 .13 .14; do ln -s /bin/false /old/python3$v; done")
+    assert "needs Python 3.11 or later" in complaint("PATH=/old:$PATH deploy/install.sh")
+    assert "Nothing was changed" in complaint("PIP_FIND_LINKS=/old deploy/install.sh")
+    assert machine.run("ls -A /opt/botguard") == ""
+
+
 def test_install(machine):
     assert "Next: sudo botguard setup" in machine.run("cd /root/botguard; sudo deploy/install.sh")
     assert machine.run("find /opt/botguard ! -type l \\( ! -user root -o -perm /022 \\)") == ""
@@ -159,6 +173,19 @@ def test_a_reload_with_bad_settings_keeps_the_old_ones(machine):
     assert unit(machine, "botguard", "MainPID") == daemon
 
 
+def test_a_full_disk_leaves_the_old_rules_until_there_is_room(machine):
+    machine.run("""
+        cd /etc/nginx; cp -a conf.d /srv; mount -t tmpfs -o size=64k full conf.d
+        cp -a /srv/conf.d/* conf.d; cat /dev/zero > conf.d/filler || true
+    """)
+    machine.attempt("botguard block 192.0.2.50")
+    wait_until(lambda: slack_has(machine, "No space left"))
+    machine.run("nginx -t")
+    assert is_throttled(machine)
+    machine.run("umount /etc/nginx/conf.d; systemctl start botguard-apply")
+    assert statuses(machine, address="192.0.2.50") == ["403"]
+
+
 def test_kill_9(machine):
     daemon = unit(machine, "botguard", "MainPID")
     machine.run(f"kill -9 {daemon}")
@@ -192,6 +219,14 @@ def test_an_upgrade_from_a_lone_wheel_keeps_the_state(machine):
     assert unit(machine, "botguard", "MainPID") not in (daemon, "0")
     assert status(machine)["lines"] >= lines
     assert machine.run("botguard setup --yes").endswith("Nothing to change.")
+
+
+def test_an_upgrade_that_does_not_start_is_taken_back(machine):
+    release = machine.run("readlink /usr/local/bin/botguard")
+    machine.write("/root/botguard/botguard/cli/run.py", "raise SystemExit(78)\n")
+    assert "the old one is back" in machine.attempt("/root/botguard/deploy/install.sh").stdout
+    assert machine.run("readlink /usr/local/bin/botguard") == release
+    assert counts_new_lines(machine)
 
 
 def test_a_rule_expires_while_the_daemon_is_stopped(machine):

@@ -6,8 +6,10 @@ from difflib import SequenceMatcher
 import pytest
 
 from botguard.crawlers.directory import CrawlerDirectory
+from botguard.install.steps import carry_out
 from botguard.model.rules import RuleSet
 from botguard.nginx.apply import apply_rules
+from botguard.nginx.files import replace_keeping_old
 from botguard.nginx.site import Site
 from tests.support.nginx import rule
 
@@ -109,3 +111,13 @@ def test_uninstall_keeps_later_edits_and_cleans_disabled_sites(host):
     host.uninstall()
     assert (kept.read_text(), disabled.read_text()) == (comment + before[0], before[1])
     assert host.nginx.test().returncode == 0
+
+
+def test_uninstall_after_an_applier_that_was_stopped_part_way(host):
+    host.lay_out(CERTBOT)
+    before = host.snapshot()
+    rules_file = host.setup().settings.nginx.rules_file
+    steps = host.plan_uninstall()
+    replace_keeping_old(rules_file, rules_file.read_bytes() + b"# newer\n")
+    carry_out(steps)
+    assert host.snapshot() == before

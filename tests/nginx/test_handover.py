@@ -171,6 +171,7 @@ def test_what_only_the_operator_may_ask_for(source, fields, said):
     [
         RuleSet((rule("impostor", "Googlebot"),)),
         RuleSet((rule("agent", "a" * 513),)),
+        RuleSet((rule("swarm", '/a" 1; "~.', "challenge"),)),
         RuleSet((rule("client", BAD),), allowed=("everyone",)),
         RuleSet((rule("client", BAD),) * (MAX_RULES + 1)),
     ],
