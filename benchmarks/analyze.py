@@ -1,6 +1,6 @@
 """`botguard analyze` beside GoAccess and zgrep, on one gzipped log.
 
-Run `.venv/bin/python benchmarks/analyze.py`. It needs Debian's goaccess and time packages, and
+Run `python -m benchmarks.analyze`. It needs Debian's goaccess and time packages, and
 exits with 1 if a target is missed. `--distinct 10000000` adds the memory test.
 """
 
@@ -16,7 +16,8 @@ from statistics import median
 from typing import NamedTuple
 
 import click
-import sample_log
+
+from benchmarks import sample_log
 
 MAX_MIB = 80
 ANALYZE = f"{shlex.quote(sys.executable)} -m botguard analyze"

@@ -1,7 +1,8 @@
 """A seeded, realistic access log in the combined format, for the benchmarks.
 
 Fifteen days of a blog and shop: 20,000 addresses, 500 user agents and 50,000 URLs, with popularity
-falling off steeply, and 30% of lines from bots. Write one with `python sample_log.py FILE [LINES]`.
+falling off steeply, and 30% of lines from bots.
+Write one with `python -m benchmarks.sample_log FILE [LINES]`.
 """
 
 import gzip
