@@ -52,7 +52,7 @@ def explain(subject: str, as_json: bool, config_path: Path | None) -> None:
     engine = Engine(settings, directory, "", records)
     engine.handle(Tick(now))  # a copy: nothing that it decides is kept
     engine.handle(RangeFeeds(settings, directory).cached())
-    explainer = Explainer(engine, settings, directory, now)
+    explainer = Explainer(engine.parts, settings, directory, now)
 
     line = subject.encode("utf-8", "surrogateescape")
     if subject == "-":

@@ -3,7 +3,7 @@
 from shlex import quote
 from typing import TypedDict
 
-from botguard.engine.engine import Engine
+from botguard.engine.parts import Parts
 from botguard.engine.rules.commands import find_source
 from botguard.engine.rules.matching import Matcher
 from botguard.engine.status import rule_status
@@ -35,28 +35,26 @@ class Explanation(TypedDict):
 
 
 class Explainer:
-    def __init__(
-        self, engine: Engine, settings: Settings, directory: Directory, now: float
-    ) -> None:
-        self._engine = engine
-        self._traffic = engine.traffic
+    def __init__(self, parts: Parts, settings: Settings, directory: Directory, now: float) -> None:
+        self._parts = parts
+        self._traffic = parts.traffic
         self._settings = settings
         self._directory = directory
         self._now = now
 
     def target(self, target: str) -> Explanation:
-        source = find_source(target, self._engine.book, self._directory)
+        source = find_source(target, self._parts.book, self._directory)
         account = self._traffic.ledger.accounts.get(source)
         facts: dict[str, str] = {}
         if source.kind in ("crawler", "impostor"):
             facts |= self._crawler(self._directory.find(source.key))
         elif source.kind == "client" and account and account.bot:
             facts |= self._crawler(account.bot, source.key.partition("/")[0])
-        rule = self._engine.book.in_force().get(source) or self._covering(source, account)
+        rule = self._parts.book.in_force().get(source) or self._covering(source, account)
         return self._finish(name_of(source), source, facts, rule)
 
     def request(self, request: Request) -> Explanation:
-        rules, targets = self._engine.enforcement.rule_set(), self._traffic.targets
+        rules, targets = self._parts.enforcement.rule_set(), self._traffic.targets
         matcher = Matcher(rules, self._settings.clients, targets, self._directory)
         address, bot = matcher.client_address(request), self._directory.classify(request.agent)
         via = f", forwarded by {request.address}" if address != request.address else ""
@@ -76,7 +74,7 @@ class Explainer:
 
     def _covering(self, source: Source, account: Account | None) -> Rule | None:
         """The rule on a network around this address, or on the crawler that it is part of."""
-        rules = self._engine.book.in_force()
+        rules = self._parts.book.in_force()
         if source.kind not in ("client", "network"):
             return None
         if self._traffic.addresses.allows_all(source.key):
@@ -112,8 +110,7 @@ class Explainer:
             facts["Behaves like"] = _CONDUCT[conduct(account, account.day(account.newest + 1))]
         if rule is None:
             facts["Rule"] = "none"
-            probe = Rule(source, "throttle", "budget", "", self._now, None)
-            if why := self._engine.book.objection(probe, self._now):
+            if why := self._parts.book.protects(source, self._now):
                 facts["Protected"] = f"no automatic rule, since {why}"
         else:
             verb = done(rule, self._settings.mode == "enforce" or rule.action == "allow")

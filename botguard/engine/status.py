@@ -1,9 +1,11 @@
 """The engine's state, as `botguard status` shows it."""
 
 from botguard.engine.cpu import wording
+from botguard.engine.cpu.history import SLOT
 from botguard.engine.cpu.watch import CpuWatch
 from botguard.engine.network.bucket import Bucket
 from botguard.engine.network.watch import BYTES_PER_MBIT
+from botguard.engine.parts import Parts
 from botguard.engine.telling.attribution import Attribution, Cost
 from botguard.engine.telling.incidents import Incident
 from botguard.engine.telling.naming import handle
@@ -12,11 +14,41 @@ from botguard.model.rules import Rule
 from botguard.model.status import (
     BucketStatus,
     CreditStatus,
+    EngineStatus,
     IncidentStatus,
+    NetworkStatus,
     RuleStatus,
     SourceStatus,
 )
 from botguard.model.text import HOUR, iso, printable
+
+
+def engine_status(parts: Parts, name: str, now: float) -> EngineStatus:
+    meter, incidents, kind = parts.meter, parts.incidents, parts.cpu.balance.type
+    seconds, cpu_seconds, _ = meter.lately(now - SLOT)
+    inbound, outbound = parts.network.buckets.values()
+    network: NetworkStatus = {"inbound": _bucket(inbound), "outbound": _bucket(outbound)}
+    costs = _costliest(parts.attribution.costs(now, 60))
+    told = [i for i in (*incidents.open.values(), *incidents.closed) if not i.journal_only]
+    return {
+        "time": iso(now),
+        "name": name,
+        "instance_type": kind.name if kind else None,
+        "lines": parts.health.lines,
+        "unparsed": parts.health.unparsed,
+        "pressure": parts.pressure,
+        "cpu_percent": round(100 * cpu_seconds / seconds / meter.vcpus, 1) if seconds else None,
+        "cpu_seconds_per_page": round(parts.cost.per_page, 4),
+        "page_cost_learned": parts.cost.learned,
+        "credits": _credits(parts.cpu, now),
+        "network": network if outbound.until else None,
+        "sources": [_source(cost, parts.attribution) for cost in costs],
+        "processes": [{"name": p.name, "cores": round(p.cores, 3)} for p in meter.processes],
+        "rules": [rule_status(rule) for rule in parts.book.in_force().values()],
+        "incidents": [_incident(incident) for incident in told],
+        "problems": [i.title for i in told if i.topic == "guard" and i.resolved is None],
+        "silenced_until": iso(incidents.silenced_until) if incidents.silenced_until else None,
+    }
 
 
 def _rounded(value: float | None, digits: int) -> float | None:
@@ -38,7 +70,7 @@ def rule_status(rule: Rule) -> RuleStatus:
     }
 
 
-def credit_status(cpu: CpuWatch, now: float) -> CreditStatus | None:
+def _credits(cpu: CpuWatch, now: float) -> CreditStatus | None:
     balance, outlook = cpu.balance, cpu.pressure.outlook
     if balance.net is None:
         return None
@@ -66,7 +98,7 @@ def credit_status(cpu: CpuWatch, now: float) -> CreditStatus | None:
     }
 
 
-def bucket_status(bucket: Bucket) -> BucketStatus:
+def _bucket(bucket: Bucket) -> BucketStatus:
     return {
         "mbps": round(bucket.rate / BYTES_PER_MBIT, 3),
         "baseline_mbps": bucket.baseline / BYTES_PER_MBIT or None,
@@ -75,7 +107,7 @@ def bucket_status(bucket: Bucket) -> BucketStatus:
     }
 
 
-def source_status(cost: Cost, attribution: Attribution) -> SourceStatus:
+def _source(cost: Cost, attribution: Attribution) -> SourceStatus:
     account = cost.account
     pooled = account.source == EVERYONE_ELSE
     return {
@@ -92,7 +124,7 @@ def source_status(cost: Cost, attribution: Attribution) -> SourceStatus:
     }
 
 
-def costliest(costs: list[Cost], count: int = 20) -> list[Cost]:
+def _costliest(costs: list[Cost], count: int = 20) -> list[Cost]:
     """By CPU, keeping room for those that cost bandwidth alone."""
     downloaders = [cost for cost in costs[count - 3 :] if cost.bandwidth_share >= 0.05]
     downloaders = sorted(downloaders, key=lambda cost: -cost.bandwidth_share)[:3]
@@ -100,7 +132,7 @@ def costliest(costs: list[Cost], count: int = 20) -> list[Cost]:
     return rest[: count - len(downloaders)] + downloaders
 
 
-def incident_status(incident: Incident) -> IncidentStatus:
+def _incident(incident: Incident) -> IncidentStatus:
     return {
         "title": incident.title,
         "severity": incident.severity,

@@ -38,7 +38,7 @@ class Replay:
         self.engine = Engine(settings, directory, settings.name or "replay", {})
         self.result = Replayed()
         self.out_of_order = 0
-        self._gate = Gate(settings.clients, self.engine.traffic.targets, directory)
+        self._gate = Gate(settings.clients, self.engine.parts.traffic.targets, directory)
         self._host = host
         self._on_refusal = on_refusal
         self._now = self._next_sample = 0.0
@@ -96,7 +96,7 @@ class Replay:
             self._tick(self._next_sample)
             self._next_sample += _SAMPLE_SECONDS
             if self._host:
-                served, saved = self.engine.traffic.served_pages, self._gate.pages_saved
+                served, saved = self.engine.parts.traffic.served_pages, self._gate.pages_saved
                 for event in self._host.sample(self._now, served, saved, self._sent):
                     self.tell(event)
 

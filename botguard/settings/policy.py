@@ -2,11 +2,19 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from botguard.model.bots import Category
 from botguard.model.rules import MAX_PER_MINUTE, MAX_RULES
 from botguard.settings.values import Network, OneOrMany, Regex, Seconds, Section, setting
+
+_BROWSER_WORDS = (
+    "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/ "
+    "Mozilla/5.0 (Macintosh; Intel Mac OS X 10_15_7) AppleWebKit/605.1.15 Version/ Safari/605.1.15 "
+    "Mozilla/5.0 (iPhone; CPU iPhone OS like Mac OS X) Mobile/15E148 Safari/604.1 (iPad; "
+    "Mozilla/5.0 (Linux; Android 10; K) Mobile Safari/537.36 Edg/ "
+    "Mozilla/5.0 (X11; Linux x86_64; Gecko/20100101 Firefox/ (compatible;"
+)
 
 
 class Pages(Section):
@@ -80,6 +88,13 @@ class CustomCrawler(Section):
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9 ._-]{0,63}$")
     contains: str = Field(min_length=3, max_length=200)
     category: Category = "unknown"
+
+    @field_validator("contains")
+    @classmethod
+    def _is_not_in_every_browser(cls, text: str) -> str:
+        if text.lower() in _BROWSER_WORDS.lower():
+            raise ValueError("browsers send this too, so visitors would be taken for the crawler")
+        return text
 
 
 class Crawlers(Section):

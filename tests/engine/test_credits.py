@@ -135,4 +135,4 @@ def test_at_critical_what_ignores_a_throttle_is_blocked_until_the_host_recovers(
 
     guard.wait(5 * HOUR, cores=0.1, each=crawl)
     assert guard.rules["ClaudeBot"].action == "throttle"
-    assert guard.engine.pressure == "draining"
+    assert guard.engine.parts.pressure == "draining"

@@ -66,6 +66,14 @@ def test_no_rule_matches_an_odd_user_agent_that_visitors_send():
     assert not guard.rules
 
 
+def test_no_rule_matches_an_apps_built_in_browser_that_the_tables_take_for_a_bot():
+    guard = Guard(crawlers={"custom": [{"name": "Pinboard", "contains": "[Pinboard/"}]})
+    agent = f"{CHROME} [Pinboard/Android]"
+    guard.ask(1, agent, "198.18.0.1", target="/site.css", referer=SITE)
+    guard.ask(6000, agent)
+    assert not guard.rules
+
+
 def test_federation_is_not_refused_under_its_softwares_name():
     guard, agent = Guard(), "http.rb/5.1.1 (Mastodon/4.2.0; +https://social.example/)"
     guard.ask(600, agent, method="POST", status=202, target="/inbox")
@@ -115,7 +123,7 @@ def test_a_search_engine_is_throttled_only_at_critical_and_for_under_a_day():
     def crawl():
         guard.ask(60, GOOGLEBOT)
 
-    while guard.engine.pressure != "critical":
+    while guard.engine.parts.pressure != "critical":
         assert not guard.rules
         guard.wait(5 * MINUTE, cores=0.62, each=crawl)
     guard.wait(10 * MINUTE, cores=0.62, each=crawl)
@@ -123,7 +131,7 @@ def test_a_search_engine_is_throttled_only_at_critical_and_for_under_a_day():
     assert (rule.action, rule.genuine) == ("throttle", ("198.19.0.0/16",))
 
     guard.wait(DAY - 3 * HOUR, cores=0.62, each=lambda: guard.ask(15, GOOGLEBOT))
-    assert guard.engine.pressure == "critical"
+    assert guard.engine.parts.pressure == "critical"
     assert not guard.rules
 
 

@@ -92,6 +92,15 @@ def test_a_clock_step_leaves_rules_their_time():
     assert guard.rules["ClaudeBot"].expires == guard.now + 5 * HOUR
 
 
+def test_counting_goes_on_after_the_clock_steps_back():
+    guard = Guard()
+    guard.ask(600)
+    guard.tell(ClockStepped(-3 * DAY))
+    guard.skip(-3 * DAY)
+    guard.ask(401)
+    assert "ClaudeBot" in guard.rules
+
+
 def test_a_rule_that_the_log_shows_not_to_work_is_reported():
     for status, expected in ((429, []), (200, ["The rule on ClaudeBot is not working"])):
         guard = Guard()

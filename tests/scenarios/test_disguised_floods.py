@@ -26,6 +26,10 @@ def in_a_24(random):
     return f"203.0.113.{random.randrange(1, 255)}"
 
 
+def one_of_200(random):
+    return f"2001:db8:{random.randrange(1, 201):x}::1"
+
+
 def alone(random):
     return "203.0.113.9"
 
@@ -41,6 +45,13 @@ FLOODS = {
     "one frozen agent": (stranger, [OLD_CHROME], post, "", ("agent", OLD_CHROME)),
     "a swarm on facets": (stranger, BROWSERS, facet, "", ("swarm", "/shop/?filter_")),
     "a swarm on blame": (stranger, BROWSERS, blame, SITE, ("swarm", "/team/*/blame/*/src/main.js")),
+    "a small swarm, forged referer": (
+        one_of_200,
+        BROWSERS,
+        facet,
+        SITE,
+        ("swarm", "/shop/?filter_"),
+    ),
     "a visitor's agent": (stranger, [CHROME], facet, "", ("swarm", "/shop/?filter_")),
     "a false Googlebot": (alone, [GOOGLEBOT], post, "", ("client", "203.0.113.9")),
 }
@@ -81,7 +92,7 @@ def test_the_challenge_ends_with_the_pressure():
 
     (spell,) = outcome.result.rules
     assert spell.end < START + 8.5 * HOUR
-    assert outcome.engine.pressure == "calm"
+    assert outcome.engine.parts.pressure == "calm"
 
 
 def test_the_challenge_can_be_turned_off():

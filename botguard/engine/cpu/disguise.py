@@ -6,18 +6,17 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from botguard.engine.cpu.page_cost import PageCost
-from botguard.engine.cpu.swarm import hot_patterns
+from botguard.engine.cpu.swarm import hot_patterns, peoples_share
+from botguard.engine.traffic.behaviour import NOT_A_BROWSER, is_app
 from botguard.engine.traffic.counting import Traffic
 from botguard.engine.traffic.identity import nameable
 from botguard.engine.traffic.sample import Page
-from botguard.model.patterns import UNCHALLENGED_AGENTS, swarm_regex
+from botguard.model.patterns import swarm_regex
 from botguard.model.rules import Source
 from botguard.model.text import MINUTE, plural
 
-_TRACKING = re.compile(r"[?&](?:utm_\w+|\w*clid|igsh\w*|mc_\w+|ref|si|share\w*)=[^&]*")
-_MOBILE_APP = re.compile(r"okhttp|Dalvik|CFNetwork|Dart|Alamofire", re.IGNORECASE).search
-_NOT_A_BROWSER = re.compile(UNCHALLENGED_AGENTS, re.IGNORECASE).search
-_CROWD_SHARE = 0.08  # one URL with this much of the sample is an article, not a crawl
+_TRACKING = re.compile(r"[?&](?:(?:utm|mc|mkt|ck)?_\w+|\w*clid|igsh\w*|ref|si|share\w*)=[^&]*")
+_CROWD_SHARE = 0.025  # one URL with this much of the sample is an article, not a crawl
 _MANY_CLIENTS = 30
 _LATEST = 2  # minutes
 
@@ -32,19 +31,21 @@ class Flood(NamedTuple):
 class Suspects:
     """The sampled pages whose clients show no sign of being people. Loads are credits an hour."""
 
-    def __init__(self, traffic: Traffic, cost: PageCost, now: float) -> None:
+    def __init__(self, traffic: Traffic, cost: PageCost, now: float, ruled: set[str]) -> None:
+        """`ruled` clients have rules of their own already."""
         self._visitors = traffic.visitors
         self._cost = cost
         self._now = now
         self._assets_logged = traffic.visitors.assets_are_logged
         sampled, self._minutes = traffic.sample.recent(now)
-        self._pages = [page for page in sampled if self._is_faceless(page)]
+        faceless = (page for page in sampled if self._is_faceless(page))
+        self._pages = [page for page in faceless if page.client.key not in ruled]
         people = [page.target for page in sampled if not self._is_faceless(page)]
         self._people = [*traffic.sample.peoples_targets, *people][-600:]
 
     def _is_faceless(self, page: Page) -> bool:
         client = page.client
-        if client.loads_assets or (not page.browser and _MOBILE_APP(page.agent)):
+        if client.loads_assets or is_app(page.agent, page.bot):
             return False
         return self._assets_logged or not client.referred
 
@@ -56,17 +57,17 @@ class Suspects:
         """The part of the pool of light clients that is not people."""
         return self._load(self._without_crowds([p for p in self._pages if not p.client.account]))
 
-    def latest_load(self, known: set[str]) -> float:
+    @property
+    def latest_load(self) -> float:
         since = self._now - _LATEST * MINUTE
         pages = [p for p in self._pages if p.time >= since and (p.browser or p.client.account)]
-        pages = [page for page in pages if page.client.key not in known]
         pages = pages if self._assets_logged else self._without_crowds(pages)
         return self._load(pages) * self._minutes / min(_LATEST, self._minutes)
 
     def floods(
-        self, deficit: float, allowed: Callable[[Source], bool], known: set[str]
+        self, deficit: float, protected: Callable[[Source], object], known: set[str]
     ) -> list[Flood]:
-        """`known` clients have rules of their own already."""
+        """`known` clients are about to get rules of their own."""
         pages = [page for page in self._pages if page.client.key not in known]
         if self._load(pages) < 0.1 * deficit:
             return []
@@ -75,7 +76,7 @@ class Suspects:
         floods = []
         for find in (self._networks, self._agents, self._swarms):
             for source, part, evidence in find(pages, deficit):
-                if allowed(source):
+                if not protected(source):
                     per_minute = sum(page.weight for page in part) / self._minutes
                     clients = plural(_clients(part), "address", "addresses")
                     told = f"{clients} or more in {self._minutes:.0f} minutes, {evidence}"
@@ -114,7 +115,7 @@ class Suspects:
         return [(Source("agent", agent), part, evidence) for agent, part in strange]
 
     def _swarms(self, pages: list[Page], deficit: float) -> list[tuple[Source, list[Page], str]]:
-        pages = [page for page in _one_shot(pages) if not _NOT_A_BROWSER(page.agent)]
+        pages = [page for page in pages if page.browser and not NOT_A_BROWSER(page.agent)]
         pages = self._without_crowds(pages)
         if _clients(pages) < _MANY_CLIENTS or self._load(pages) < 0.3 * deficit:
             return []
@@ -123,15 +124,22 @@ class Suspects:
             matches = re.compile(swarm_regex(pattern)).match
             part = [page for page in pages if matches(page.target)]
             pages = [page for page in pages if not matches(page.target)]
-            found.append((Source("swarm", pattern), part, "each asking once or twice"))
+            # Clients that keep sending referers may be a web app's users, with its assets cached.
+            # Then the people who did load assets would be asking for the same things.
+            unlike_people = len(self._people) >= 50 and peoples_share(pattern, self._people) < 0.02
+            if unlike_people or len(_one_shot(part)) >= len(part) / 2:
+                found.append((Source("swarm", pattern), part, "none acting like a browser"))
         return found
 
     @staticmethod
     def _without_crowds(pages: list[Page]) -> list[Page]:
-        """People flock to one article, while a crawler wants every page once."""
+        """People flock to a few articles, while a crawler wants every page once."""
         articles = [_TRACKING.sub("", page.target) for page in pages]
-        counts, most = Counter(articles), max(3, _CROWD_SHARE * len(pages))
-        return [p for p, article in zip(pages, articles, strict=True) if counts[article] < most]
+        counts, most = Counter(articles), max(5, _CROWD_SHARE * len(pages))
+        pairs = zip(pages, articles, strict=True)
+        readers = {page.client for page, article in pairs if counts[article] >= most}
+        # A client with an account may be asking for one thing, but it is no reader.
+        return [page for page in pages if page.client not in readers or page.client.account]
 
 
 def _one_shot(pages: list[Page]) -> list[Page]:

@@ -30,14 +30,3 @@ def curve(balance: float, cap: float, earned: float, spent: list[float]) -> list
     """The balance now and after each hour. It goes below zero, to show how far short it falls."""
     top = max(cap, balance)
     return list(accumulate(spent, lambda had, rate: min(top, had + earned - rate), initial=balance))
-
-
-def hours_until(level: float, balances: list[float]) -> float | None:
-    """Beyond the day that the curve covers, each day is taken to lose as much again."""
-    if balances[0] <= level:
-        return 0
-    for hour in range(1, len(balances)):
-        if balances[hour] <= level:
-            return hour - (level - balances[hour]) / (balances[hour - 1] - balances[hour])
-    lost = balances[0] - balances[-1]
-    return HOURS * (balances[0] - level) / lost if lost > 0.5 else None

@@ -37,6 +37,14 @@ class CpuHistory:
     def forget_before(self, time: float) -> None:
         self.used = {slot: rate for slot, rate in self.used.items() if slot >= time // SLOT}
 
+    def shift(self, seconds: float) -> None:
+        slots = round(seconds / SLOT)
+        self._open.clear()
+        self.used, self.automated, self.held_back = (
+            {slot + slots: rate for slot, rate in rates.items()}
+            for rates in (self.used, self.automated, self.held_back)
+        )
+
     def close_slots(self, current: int) -> None:
         for slot in [slot for slot in self._open if slot != current]:
             cpu_seconds, seconds = self._open.pop(slot)

@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import Any
 
 from botguard.engine.cpu.balance import Balance
-from botguard.engine.cpu.forecast import HOURS, curve, hours_until, ordinary_ahead
+from botguard.engine.cpu.forecast import HOURS, curve, ordinary_ahead
 from botguard.engine.cpu.history import SLOT, CpuHistory
 from botguard.model.status import Pressure
 from botguard.model.text import HOUR, MINUTE
@@ -28,7 +28,7 @@ class Outlook:
     afford: float = 0  # for automated sources, all together
     shortfall: float = 0  # how far demand is above what can be kept up
     balances: list[float] = field(default_factory=list)  # by the hour, as things are
-    hours_to_empty: float | None = None
+    hours_to_empty: float | None = None  # at the present rate
 
 
 class CpuPressure:
@@ -97,7 +97,7 @@ class CpuPressure:
         afford = earned - fmean(ahead) + (net - 0.9 * half) / HOURS
         # An empty standard instance is held to its baseline, which hides how much is wanted.
         shortfall = max(wanted - earned, earned if balance.starved else earned / 4)
-        empty_in = hours_until(0, actual) if used > earned or balance.starved else None
+        empty_in = max(net, 0) / (used - earned) if used > earned else None
         self.outlook = Outlook(used, afford, shortfall, actual, empty_in)
 
         if self._is_critical(now, net, ruling):
@@ -145,6 +145,10 @@ class CpuPressure:
             return "critical"
         busy = _BUSY * capacity if self.level == "calm" else affordable
         return "draining" if wanted >= busy else "calm"
+
+    def shift(self, seconds: float) -> None:
+        self._pressed_at += seconds
+        self._assessed_at += seconds
 
     def dump(self) -> list[Any]:
         return [self.level, self.deficit, self._pressed_at, self._assessed_at]

@@ -22,13 +22,13 @@ def hot_patterns(swarm: Sequence[str], people: Sequence[str]) -> list[str]:
         if not covered:
             break
         scores = {
-            pattern: count / len(left) - _PEOPLE_WEIGHT * _peoples_share(pattern, people)
+            pattern: count / len(left) - _PEOPLE_WEIGHT * peoples_share(pattern, people)
             for pattern, count in covered.items()
         }
         best = max(scores.values())
         pattern = max((p for p in sorted(scores) if scores[p] >= best - 0.02), key=_narrowness)
         # Catching the last stragglers is not worth troubling people.
-        if len(left) < 0.15 * len(swarm) and _peoples_share(pattern, people) > 0.01:
+        if len(left) < 0.15 * len(swarm) and peoples_share(pattern, people) > 0.01:
             break
         patterns.append(pattern)
         matches = re.compile(swarm_regex(pattern)).match
@@ -72,7 +72,7 @@ def _narrowness(pattern: str) -> tuple[int, bool, int]:
     return named + bool(mark) + bool(name), not path.endswith("**"), len(pattern)
 
 
-def _peoples_share(pattern: str, people: Sequence[str]) -> float:
+def peoples_share(pattern: str, people: Sequence[str]) -> float:
     # A pattern that names nothing is presumed to meet people, however few have been seen.
     presumed = 0.2 if _narrowness(pattern)[0] == 0 else 0
     matches = re.compile(swarm_regex(pattern)).match

@@ -3,24 +3,23 @@
 from collections.abc import Sequence
 from typing import Any
 
-from botguard.engine.cpu import wording
+from botguard.engine.cpu.alerts import CpuAlerts
 from botguard.engine.cpu.balance import Balance
 from botguard.engine.cpu.control import CpuControl
-from botguard.engine.cpu.history import RECENT, SLOT, CpuHistory
+from botguard.engine.cpu.history import RECENT, SLOT, SLOTS_PER_HOUR, CpuHistory
+from botguard.engine.cpu.loads import Loads
 from botguard.engine.cpu.page_cost import PageCost, Step
 from botguard.engine.cpu.pressure import CpuPressure
+from botguard.engine.cpu.unmasking import Unmasking
 from botguard.engine.meter import Interval, Meter
 from botguard.engine.rules.book import Rulebook
-from botguard.engine.telling.incidents import Incident
 from botguard.engine.telling.notices import Notices
 from botguard.engine.traffic.counting import Traffic
-from botguard.model.effects import Severity
 from botguard.model.events import CreditPoint
 from botguard.model.rules import Rule
-from botguard.model.text import DAY, duration
+from botguard.model.text import DAY
 from botguard.settings.policy import Credits
 
-_INCIDENT = "cpu"
 _HINT_AGAIN = 14 * DAY
 
 
@@ -37,14 +36,14 @@ class CpuWatch:
         self.history = CpuHistory()
         self.balance = Balance(self.history)
         self.pressure = CpuPressure(settings, self.history, self.balance)
-        self._control = CpuControl(traffic, book, cost, self.pressure)
+        self._loads = Loads(traffic, book, cost)
+        self._unmasking = Unmasking(traffic.ledger, book, self._loads, self.pressure)
+        self._control = CpuControl(traffic.ledger, book, self._loads, self.pressure)
+        self._alerts = CpuAlerts(self.balance, self.pressure, book, meter, notices)
         self._traffic = traffic
         self._book = book
         self._meter = meter
         self._cost = cost
-        self._attribution = notices.attribution
-        self._incidents = notices.incidents
-        self._notices = notices
         self._served = (0, 0.0)
         self._reviewed = False
         self._watched_since = 0.0  # before this, nothing says how much of the load was crawlers
@@ -85,22 +84,24 @@ class CpuWatch:
         self._cost.refit(urgent=strained and (slot % 3 == 0 or not control.rules))
         self._traffic.usual_seconds = self._cost.usual_seconds
         # Hindsight changes attribution only until a cause has been found.
-        control.attribute(self.history, slot, RECENT if strained and not control.rules else 1)
+        self._loads.attribute(self.history, slot, RECENT if strained and not control.rules else 1)
         flood = self._flood_rate(slot, now) if strained else 0
         self._assess(now, flood)
 
-        made: list[Rule] = []
-        if pressure.level == "calm":
-            control.relax(now)
-        else:
-            made = control.unmask(now)
-            if made:
-                control.attribute(self.history, slot, RECENT)
-                self._assess(now, flood)
-            made += control.share(now)
-        self._tell(made, now)
-        if slot % 12 == 0:
-            self._hint(slot, now)
+        made: list[Rule] | None = None
+        if pressure.level != "calm":
+            made = self._unmasking.act(now)
+        if made:
+            self._loads.attribute(self.history, slot, RECENT)
+            self._assess(now, flood)
+        control.relax(now)
+        if made is not None and (shared := control.share(now)):
+            self._loads.attribute(self.history, slot, RECENT)
+            made += shared
+        self._alerts.tell(made, now)
+        if slot % SLOTS_PER_HOUR == 0 and now >= self._hinted_at + _HINT_AGAIN:
+            ordinary = self.history.ordinary_load(slot, self._watched_since)
+            self._hinted_at = now if self._alerts.hint_at_size(ordinary, now) else self._hinted_at
 
     def _flood_rate(self, slot: int, now: float) -> float:
         """A surge is believed sooner when the log shows that it is a flood, and still going."""
@@ -108,68 +109,17 @@ class CpuWatch:
         surge = self.history.surge(slot, affordable)
         if surge is None or self.pressure.level != "calm":
             return 0
-        return surge if self._control.faceless(now) >= (surge - affordable) / 2 > 1 else 0
+        return surge if self._loads.suspects(now).latest_load >= (surge - affordable) / 2 > 1 else 0
 
     def _assess(self, now: float, flood: float) -> None:
-        control = self._control
+        ruling = bool(self._control.rules)
         vcpus = self._meter.vcpus or (self.balance.type.vcpus if self.balance.type else 0)
-        self.pressure.assess(now, vcpus, lambda: control.people(now), bool(control.rules), flood)
+        self.pressure.assess(now, vcpus, lambda: self._loads.people(now), ruling, flood)
         self._book.set_critical("cpu", self.pressure.level == "critical", now)
 
-    def _tell(self, made: list[Rule], now: float) -> None:
-        balance, outlook, level = self.balance, self.pressure.outlook, self.pressure.level
-        known = self._incidents.open.get(_INCIDENT)
-        if level == "calm":
-            if known:
-                what = wording.all_clear(balance)
-                standing = wording.standing(balance, outlook, now)
-                text = f"{standing} It lasted {duration(now - known.opened)}."
-                self._incidents.resolve(_INCIDENT, f"Resolved: {what}", text.strip(), now)
-            return
-        critical = level == "critical"
-        stage = 2 * critical + wording.is_spent(balance)
-        title = wording.headline(balance, outlook, self._meter.vcpus or 1)
-        if known and stage <= known.stage:
-            text = known.text
-            if self._control.rules and outlook.hours_to_empty is None and not critical:
-                title = "Rules are keeping the CPU within its budget"
-            self._notices.joined(made, now)
-        else:
-            text = self._describe(now)
-        severity: Severity = "critical" if critical else "warning"
-        self._incidents.report(_INCIDENT, Incident("host", severity, title, text, now, stage))
-
-    def _describe(self, now: float) -> str:
-        balance, outlook, explained = self.balance, self.pressure.outlook, self._control.explained
-        in_force = self._book.in_force()
-        causes = self._notices.causes([in_force[source] for source in self._control.rules], now)
-        if not explained:
-            causes = wording.not_crawlers(self._attribution, now, self.pressure.deficit) + causes
-        elif not causes:
-            costs = self._attribution.costs(now, 20)[:2]
-            causes = [*map(self._attribution.line, costs), "No new rule is needed yet."]
-        busiest = self._attribution.busiest(1 if explained else 3)
-        lines = (
-            f"{wording.standing(balance, outlook, now)} {busiest}".strip(),
-            wording.consequence(balance, outlook),
-            *causes,
-        )
-        return "\n".join(filter(None, lines))
-
-    def _hint(self, slot: int, now: float) -> None:
-        balance = self.balance
-        if (
-            balance.net is None
-            or balance.net > 0.9 * balance.cap
-            or now < self._hinted_at + _HINT_AGAIN
-        ):
-            return
-        ordinary = self.history.ordinary_load(slot, self._watched_since)
-        if ordinary > 1.05 * balance.earned:
-            self._hinted_at = now
-            title = "This instance is too small for its ordinary load"
-            hint = Incident("host", "info", title, wording.sizing_hint(balance, ordinary), now)
-            self._incidents.mention("size", hint)
+    def shift(self, seconds: float) -> None:
+        self.history.shift(seconds)
+        self.pressure.shift(seconds)
 
     def dump(self) -> dict[str, Any]:
         return {

@@ -2,8 +2,7 @@
 
 from botguard.engine.cpu.balance import EMPTY, Balance
 from botguard.engine.cpu.pressure import Outlook
-from botguard.engine.telling.attribution import Attribution
-from botguard.model.instances import smallest_earning
+from botguard.model.instances import InstanceType, smallest_earning
 from botguard.model.text import DAY, HOUR, MINUTE, duration
 
 _STALE = 20 * MINUTE
@@ -76,25 +75,12 @@ def consequence(balance: Balance, outlook: Outlook) -> str:
     )
 
 
-def not_crawlers(attribution: Attribution, now: float, deficit: float) -> list[str]:
-    """Why nobody is throttled. `deficit` is in credits an hour."""
-    costs = attribution.costs(now, 20)
-    if sum(cost.cpu_per_hour for cost in costs) / MINUTE < deficit / 2:
-        return ["Web traffic does not explain this, so nobody is throttled for it."]
-    return [
-        *(attribution.line(cost) for cost in costs[:2] if (cost.cpu_share or 0) >= 0.1),
-        "This looks like people, or traffic that is protected, so nobody is throttled for it.",
-    ]
-
-
-def sizing_hint(balance: Balance, ordinary: float) -> str:
+def sizing_hint(kind: InstanceType, ordinary: float) -> str:
     """`ordinary` is a day's mean load without crawlers, in credits an hour."""
-    kind = balance.type
-    assert kind is not None
     capacity = 60 * kind.vcpus
     fits = smallest_earning(kind.name, 1.1 * ordinary)
     return (
         f"Without any crawler the host averages {ordinary / capacity:.0%} CPU, and a {kind.name} "
-        f"earns {balance.earned / capacity:.0%}. No throttle can close that gap. "
+        f"earns {(kind.earned_per_hour or 0) / capacity:.0%}. No throttle can close that gap. "
         + (f"A {fits.name} would fit." if fits else "A type without credits would fit.")
     )

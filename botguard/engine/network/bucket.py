@@ -104,6 +104,13 @@ class Bucket:
         lingers = self.level != "calm" and now < self._pressed_at + _CALM_AFTER
         self.level = "draining" if running_out or lingers else "calm"
 
+    def shift(self, seconds: float) -> None:
+        self.until, self._pressed_at = (
+            self.until and self.until + seconds,
+            self._pressed_at + seconds,
+        )
+        self._recent.clear()
+
     def dump(self) -> list[Any]:
         return [self.spent, self.until, self.level, self._pressed_at, self.baseline, self.size]
 

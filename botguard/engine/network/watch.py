@@ -6,7 +6,7 @@ from typing import Any
 from botguard.engine.meter import Interval
 from botguard.engine.network.bucket import Bucket
 from botguard.engine.rules.book import Rulebook
-from botguard.engine.rules.budget import TIERS, Demand
+from botguard.engine.rules.budget import demand_of
 from botguard.engine.rules.control import EXPLAINS, Control
 from botguard.engine.telling.incidents import Incident
 from botguard.engine.telling.notices import Notices
@@ -107,24 +107,23 @@ class NetworkWatch:
         end, demands = int(now // MINUTE), []
         served = held_back = 0.0
         for account in self._ledger.active(end, _MINUTES):
-            source, bot = account.source, account.bot
+            source = account.source
             usage, hour = account.usage(end, _MINUTES), account.usage(end, 60)
-            rule = Rule(source, "throttle", "budget", "", now, None)
             people = source.kind == "client" and conduct(account, usage) in ("browser", "api")
             if (
                 people
                 or not hour.bytes
                 or source.kind == "swarm"
-                or self._book.objection(rule, now)
+                or self._book.protects(source, now)
             ):
-                continue
-            tier = TIERS.get(bot.category, 0) if bot and source.kind != "impostor" else 0
-            if bot and tier == TIERS["search"] and bot.verifiable and not hour.verified:
                 continue
             ruled = source in self._control.rules
             each = hour.bytes / max(1, hour.requests - hour.refused_requests)
             asked = usage.requests - (0 if ruled else usage.refused_requests)
-            demands.append(Demand(source, tier, asked / _MINUTES, each, ruled))
+            demand = demand_of(account, hour, asked / _MINUTES, each, ruled)
+            if asked and not demand.per_minute:
+                continue
+            demands.append(demand)
             served += account.usage(end, 1).bytes
             held_back += ruled * usage.refused_requests * each / _MINUTES
         bucket.held_back = held_back / MINUTE
@@ -145,6 +144,11 @@ class NetworkWatch:
             "Web traffic does not explain this, so nobody is throttled for it.",
             self._attribution.busiest(3),
         ]
+
+    def shift(self, seconds: float) -> None:
+        self._controlled_at += seconds
+        for bucket in self.buckets.values():
+            bucket.shift(seconds)
 
     def dump(self) -> dict[str, Any]:
         return {direction: bucket.dump() for direction, bucket in self.buckets.items()}

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from typing import Any, Literal, get_args
 
 from botguard.engine.rules.protections import Protections
-from botguard.model.rules import MAX_RULES, Rule, Source
+from botguard.model.rules import MAX_RULES, Action, Rule, Source
 from botguard.model.text import DAY, HOUR
 from botguard.settings.policy import Rules
 
@@ -17,6 +17,7 @@ MAX_BY_OPERATOR = 300  # in each of "manual" and "config"
 _LONGEST_REPEAT = 8
 _LONGEST_RULE = 7 * DAY
 _REPEATS_KEPT = 7 * DAY
+_SEARCH_AT_MOST = 20 * HOUR  # Google drops pages that answer 429 for days
 RELEASE_HOLDS = 6 * HOUR
 
 
@@ -26,7 +27,7 @@ def _strictness(rule: Rule) -> tuple[bool, int]:
 
 class Rulebook:
     def __init__(
-        self, settings: Rules, protections: Protections, cost_of: Callable[[Source], float]
+        self, settings: Rules, protections: Protections, cost_of: Callable[[Source, float], float]
     ) -> None:
         self.layers: dict[Layer, dict[Source, Rule]] = {layer: {} for layer in get_args(Layer)}
         self.version = 0
@@ -47,17 +48,18 @@ class Rulebook:
         repeat: int = min(2 ** min(count, 8), _LONGEST_REPEAT)
         return now + min(self._settings.duration * repeat, _LONGEST_RULE)
 
-    def objection(self, rule: Rule, now: float) -> str | None:
-        if self._spared.get(rule.source, 0) > now:
+    def protects(self, source: Source, now: float, action: Action = "throttle") -> str | None:
+        """Why no automatic rule may do this to the source, or None if one may."""
+        if self._spared.get(source, 0) > now:
             return "it was released a short while ago"
-        return self._protections.objection(rule.source, rule.action)
+        return self._protections.objection(source, action)
 
     def propose(self, layer: Layer, rule: Rule, now: float) -> Rule | None:
         """Make or change an automatic rule. Returns it as made, or None if it may not be."""
-        if self.objection(rule, now):
+        if self.protects(rule.source, now, rule.action):
             return None
         old = self.layers[layer].get(rule.source)
-        if old is None and not self._make_room(rule.source):
+        if old is None and not self._make_room(rule.source, now):
             return None
         if old is not None and old.action == rule.action:
             rule = replace(rule, created=old.created, expires=old.expires)
@@ -80,13 +82,13 @@ class Rulebook:
         self._spared[source] = until
         self.version += 1
 
-    def _make_room(self, newcomer: Source) -> bool:
+    def _make_room(self, newcomer: Source, now: float) -> bool:
         ruled = {rule.source for _, rule in self.automatic()}
         most = min(self._settings.max_count, MAX_RULES - 2 * MAX_BY_OPERATOR)
         if newcomer in ruled or len(ruled) < most:
             return True
-        cheapest = min(sorted(ruled), key=self._cost_of)
-        if self._cost_of(cheapest) >= self._cost_of(newcomer):
+        cheapest = min(sorted(ruled), key=lambda source: self._cost_of(source, now))
+        if self._cost_of(cheapest, now) >= self._cost_of(newcomer, now):
             return False
         for layer in AUTOMATIC:
             self.remove(layer, cheapest, "it made way for a costlier source")
@@ -105,7 +107,9 @@ class Rulebook:
 
     def uphold_protections(self, now: float) -> None:
         for layer, rule in self.automatic():
-            if why := self.objection(rule, now):
+            if now >= rule.created + _SEARCH_AT_MOST and self._protections.is_search(rule.source):
+                self.spare(rule.source, now + 2 * DAY)
+            if why := self.protects(rule.source, now, rule.action):
                 self.remove(layer, rule.source, why)
 
     def set_critical(self, cause: Layer, critical: bool, now: float) -> None:

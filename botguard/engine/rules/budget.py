@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from botguard.engine.rules.rates import nearest_rate
+from botguard.engine.traffic.account import Account, Usage
 from botguard.model.bots import Category
 from botguard.model.rules import Source
 
@@ -33,6 +34,17 @@ class Demand(NamedTuple):
     @property
     def load(self) -> float:
         return self.per_minute * self.each
+
+
+def demand_of(
+    account: Account, usage: Usage, per_minute: float, each: float, ruled: bool
+) -> Demand:
+    bot, kind = account.bot, account.source.kind
+    tier = TIERS.get(bot.category, 0) if bot and kind != "impostor" else 0
+    if bot and bot.category == "search" and bot.verifiable and kind == "crawler":
+        # Anyone can send the name, so only what is verified counts toward slowing it.
+        per_minute *= usage.verified / usage.pages if usage.pages else 0
+    return Demand(account.source, tier, per_minute, each, ruled)
 
 
 class Share(NamedTuple):

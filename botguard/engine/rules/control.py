@@ -41,7 +41,7 @@ class Control:
         # A source that is lifted only with room to spare is not throttled again at once.
         if not overspent and share_out(demands, 0.75 * afford, _NEGLIGIBLE * deficit):
             shares = shares or current
-        due = now >= self._changed_at + _SETTLE or spent > 2 * planned + slack
+        due = abs(now - self._changed_at) >= _SETTLE or spent > 2 * planned + slack
         if not due or not (overspent or spent < planned - slack or (current and not shares)):
             return []
 

@@ -48,7 +48,9 @@ class Enforcement:
             return rule
         # Nowhere is known to be genuine, so a rule on the impostors is one on the name.
         on_name = replace(rule, source=Source("crawler", name))
-        objects = on_name.source in in_force or self._book.objection(on_name, rule.created)
+        objects = on_name.source in in_force or self._book.protects(
+            on_name.source, rule.created, rule.action
+        )
         return None if objects else on_name
 
     def hurry(self) -> None:

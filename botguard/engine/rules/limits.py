@@ -156,6 +156,9 @@ class FixedLimits:
             account.pardon()
             self._traffic.ledger.changed.add(account)
 
+    def shift(self, seconds: float) -> None:
+        self._terms = {s: (began + seconds, pages) for s, (began, pages) in self._terms.items()}
+
     def dump(self) -> list[Any]:
         return list(self._terms.items())
 

@@ -4,17 +4,16 @@ import re
 from functools import lru_cache
 from ipaddress import ip_network
 
+from botguard.engine.traffic.behaviour import IS_FEED, NOT_A_BROWSER
 from botguard.engine.traffic.standing import Standing
 from botguard.engine.traffic.targets import ASSET, EXEMPT, Targets
 from botguard.model.addresses import LOOPBACK, PRIVATE, NetworkSet, real_address
 from botguard.model.bots import Directory
-from botguard.model.patterns import UNCHALLENGED_AGENTS, UNCHALLENGED_TARGETS, swarm_regex
+from botguard.model.patterns import swarm_regex
 from botguard.model.requests import Request
 from botguard.model.rules import Rule, RuleSet
 from botguard.settings.policy import Clients
 
-_SPARED_AGENT = re.compile(UNCHALLENGED_AGENTS, re.IGNORECASE).search
-_SPARED_TARGET = re.compile(UNCHALLENGED_TARGETS, re.IGNORECASE).search
 _NAME_ORDER = ("agent", "impostor", "crawler")
 _CACHED = 4096
 
@@ -103,7 +102,7 @@ class Matcher:
         rules = [rule for regex, rule in self._swarms if regex.match(request.target)]
         if not rules or request.user or request.method not in ("GET", "HEAD"):
             return []
-        return [] if _SPARED_AGENT(request.agent) or _SPARED_TARGET(request.target) else rules
+        return [] if NOT_A_BROWSER(request.agent) or IS_FEED(request.target) else rules
 
 
 def _agent_regex(rule: Rule, directory: Directory) -> re.Pattern[str]:

@@ -60,6 +60,10 @@ class Protections:
             return "real visitors come from there"
         return None
 
+    def is_search(self, source: Source) -> bool:
+        bot = self._directory.find(source.key) if source.kind == "crawler" else None
+        return bot is not None and bot.category == "search"
+
     def is_allowed(self, bot: Bot) -> bool:
         rule = self.manual.get(Source("crawler", bot.name)) if bot.pattern else None
         return rule.action == "allow" if rule else self.treatments.of(bot) == "allow"

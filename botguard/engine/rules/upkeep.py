@@ -5,7 +5,6 @@ from dataclasses import replace
 from botguard.engine.rules.book import MAX_BY_OPERATOR, Layer, Rulebook
 from botguard.engine.rules.limits import FixedLimits
 from botguard.engine.rules.protections import Protections
-from botguard.engine.rules.rates import pass_percent
 from botguard.engine.telling.notices import Notices
 from botguard.engine.traffic.account import Account
 from botguard.engine.traffic.counting import Traffic
@@ -13,6 +12,8 @@ from botguard.model.bots import Bot
 from botguard.model.rules import Rule, Source
 from botguard.model.text import MINUTE
 from botguard.settings.schema import Settings
+
+_EVER = float("inf")
 
 
 class Upkeep:
@@ -41,6 +42,7 @@ class Upkeep:
             self._treat(Source("crawler", bot.name), bot, now)
         for account in list(self._traffic.ledger.accounts.values()):
             self.meet(account, now)
+        self.follow_changes(now)
 
     def meet(self, account: Account, now: float) -> None:
         if self._treatments and account.bot and account.source.kind in ("crawler", "agent"):
@@ -54,15 +56,17 @@ class Upkeep:
             return
         rate = self._rate if action == "throttle" else 0
         reason = "set by crawlers.treat in the configuration"
-        rule = Rule(source, action or "block", "config", reason, now, None, rate)
-        self._book.put("config", replace(rule, pass_percent=pass_percent(1, 2)))
+        # Where nginx can only shed, half is let through until the demand has been measured.
+        rule = Rule(source, action or "block", "config", reason, now, None, rate, pass_percent=50)
+        self._book.put("config", rule)
 
-    def expire(self, now: float, pressed: dict[Layer, bool]) -> None:
-        """`pressed` says which causes still want their rules."""
+    def expire(self, now: float, cpu_pressed: bool) -> None:
+        """Bandwidth rules need no such word: they are all released when their pressure ends."""
         if now < self._next_end - self._lead:
             return
         for layer, rule in self._book.ending(now + self._lead):
-            if self._renewed(layer, rule, now, pressed.get(layer, False)):
+            pressed = layer == "bandwidth" or (layer == "cpu" and cpu_pressed)
+            if self._renewed(layer, rule, now, pressed):
                 continue
             if rule.expires is not None and rule.expires <= now:
                 why = "its time is up" if layer == "manual" else "it has slowed down"
@@ -101,6 +105,3 @@ class Upkeep:
         traffic.identities.watch_floods(automatic)
         self._version = book.version
         self._next_end = min((rule.expires or 0 for _, rule in book.ending(_EVER)), default=_EVER)
-
-
-_EVER = float("inf")

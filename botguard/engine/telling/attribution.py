@@ -68,7 +68,7 @@ class Attribution:
         """As in "ClaudeBot: 2,150 pages/h from 312 addresses, about 40% of CPU used"."""
         account = cost.account
         pooled = account is self._ledger.pool
-        who = "Visitors and light clients" if pooled else name_of(account.source, account)
+        who = "Visitors and other traffic" if pooled else name_of(account.source, account)
         amount = (
             f"{size(cost.bytes_per_hour)}/h" if bandwidth else f"{cost.pages_per_hour:,.0f} pages/h"
         )

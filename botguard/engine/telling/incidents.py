@@ -88,19 +88,23 @@ class Incidents:
         self._stops += [StopPaging(k) for k, i in self.open.items() if i.severity == "critical"]
         self.version += 1
 
+    def due(self, now: float) -> bool:
+        if self._pending or self._stops:
+            return True
+        if self.silenced_until:
+            return now >= self.silenced_until
+        return bool(self._overflowed) and now >= self._digest_at
+
     def take(self, now: float, host: str) -> list[Effect]:
         """The effects that are due. `host` opens each title."""
         if self.silenced_until and now >= self.silenced_until:
             self.silenced_until = 0
-            self.version += 1
             for key, incident in self.open.items():
                 if incident.topic != "crawlers" and (
                     not incident.told or incident.severity == "critical"
                 ):
                     self.mention(key, incident)
         digest_due = self._overflowed and now >= self._digest_at and not self.silenced_until
-        if not (self._pending or self._stops or digest_due):
-            return []
         self.version += 1
         effects, self._stops = self._stops, []
         pending, self._pending = self._pending, []

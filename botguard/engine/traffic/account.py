@@ -67,6 +67,7 @@ class Account:
         self.within: Source | None = None  # the crawler that its requests are also charged to
         self.apart = False  # it uses a crawler's name, but is judged by itself
         self.spoofed = False  # and that name is known to be false
+        self.app = False
         self.loads_assets = False
         self.shared = False  # many people are behind it
 
@@ -160,6 +161,12 @@ class Account:
                 part.newest = max(part.newest, minute)
                 part.first_seen = min(part.first_seen, minute * 60)
 
+    def shift(self, minutes: int) -> None:
+        self.newest += minutes
+        self.first_seen += 60 * minutes
+        self.minutes = {minute + minutes: cell for minute, cell in self.minutes.items()}
+        self.hours = {hour + round(minutes / 60): cell for hour, cell in self.hours.items()}
+
     def dump(self) -> dict[str, Any]:
         return {
             "source": self.source,
@@ -196,6 +203,7 @@ _PLAIN_FIELDS = (
     "total_bytes",
     "apart",
     "spoofed",
+    "app",
     "loads_assets",
     "shared",
 )

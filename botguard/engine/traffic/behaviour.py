@@ -6,8 +6,12 @@ from botguard.engine.traffic.clients import Client
 from botguard.engine.traffic.targets import ASSET, PAGE
 from botguard.engine.traffic.visitors import NOTE_AGAIN, Visitors
 from botguard.model.bots import Bot
+from botguard.model.patterns import UNCHALLENGED_AGENTS, UNCHALLENGED_TARGETS
 from botguard.model.requests import Request
 
+NOT_A_BROWSER = re.compile(UNCHALLENGED_AGENTS, re.IGNORECASE).search
+IS_FEED = re.compile(UNCHALLENGED_TARGETS, re.IGNORECASE).search
+_APP_LIBRARY = re.compile(r"okhttp|Dalvik|CFNetwork|Dart|Alamofire", re.IGNORECASE).search
 WRITES = frozenset(("POST", "PUT", "PATCH", "DELETE"))
 _LOGINS = ("wp-login.php", "xmlrpc.php")  # these answer 200 to a wrong password
 
@@ -21,6 +25,18 @@ _ELSEWHERE = re.compile(
 
 def may_be_same_site(referer: str) -> bool:
     return bool(referer) and not _ELSEWHERE(referer)
+
+
+def is_app(agent: str, bot: Bot | None) -> bool:
+    """Whether this is likely a mobile app, whose many users all send the same user agent."""
+    if bot is None:
+        return bool(agent) and "Mozilla/" not in agent and "Opera" not in agent
+    return bool(_APP_LIBRARY(agent)) or (bot.category == "tool" and not bot.pattern)
+
+
+def is_sites_own_call(request: Request) -> bool:
+    """WordPress's cron and loopback calls, which may come from a public address."""
+    return request.agent.startswith("WordPress/") and "/wp-" in request.target
 
 
 def is_trusted(request: Request) -> bool:
@@ -53,6 +69,10 @@ def watch_browsing(
     else:
         return
     due = first or request.time > client.noted + NOTE_AGAIN
-    # An odd phone may be taken for a bot, but it does not give a web address.
-    if due and (bot is None or "http" not in request.agent):
+    if due and (bot is None or _may_be_a_browser(bot, request.agent)):
         visitors.note(client, request.agent, request.time, client.loads_assets)
+
+
+def _may_be_a_browser(bot: Bot, agent: str) -> bool:
+    """An odd phone or an app's built-in browser can be taken for a bot."""
+    return not NOT_A_BROWSER(agent) if bot.pattern else "http" not in agent

@@ -3,7 +3,14 @@
 from collections.abc import Iterable, Sequence
 
 from botguard.engine.traffic.account import REFERRED, TARGET_SLOTS, TRUSTED, VERIFIED, Account
-from botguard.engine.traffic.behaviour import WRITES, is_trusted, may_be_same_site, watch_browsing
+from botguard.engine.traffic.behaviour import (
+    WRITES,
+    is_app,
+    is_sites_own_call,
+    is_trusted,
+    may_be_same_site,
+    watch_browsing,
+)
 from botguard.engine.traffic.claims import Claims
 from botguard.engine.traffic.clients import Client, Clients, fingerprint
 from botguard.engine.traffic.fronts import Fronts
@@ -20,7 +27,7 @@ from botguard.settings.schema import Settings
 
 REFUSALS = frozenset((403, 429, 444))
 _LONGEST_PAGE = 10.0  # seconds: longer is a slow reader or a long poll, not CPU
-_SHARED_AGENTS = 8  # so many browsers at one address are several people
+_SHARED_AGENTS = 3  # so many browsers at one address are several people
 
 
 class Traffic:
@@ -44,6 +51,7 @@ class Traffic:
     def count(self, requests: Sequence[Request]) -> Iterable[Account]:
         """Returns the accounts that were charged."""
         self._clients.refresh_standings()
+        self.fronts.all_lines += len(requests)
         young, kinds, classify = self._clients.young, self.targets.cache, self._classify
         proxies = self.addresses.trusted or None
         pool, sample = self.ledger.pool, self.sample
@@ -66,17 +74,15 @@ class Traffic:
                 self.served_pages += 1
                 self.served_seconds += seconds
             client.total += page
-            if (referer or kind == ASSET) and (bot is None or not bot.pattern):
+            if referer or kind == ASSET:
                 watch_browsing(self.visitors, client, request, kind, bot)
 
             if bot or client.account or client.standing != "public" or kind == EXEMPT:
                 named, verified = self._name(client, request, address, bot, kind)
             else:  # most lines: a browser that is too light for an account
                 identities.client(client, None, time, page, size)
-                named, verified = (
-                    identities.flood(client, agent, target, time) if floods else None,
-                    False,
-                )
+                named = identities.flood(client, agent, target, time) if floods else None
+                verified = False
             own = client.account
             trusted = page and (bool(user) or method in WRITES) and is_trusted(request)
             if named is not None:
@@ -97,7 +103,7 @@ class Traffic:
             if page and named is None and not trusted and client.standing == "public":
                 sample.countdown -= 1
                 if not sample.countdown:
-                    sample.take(time, client, agent, target, bot is None, seconds)
+                    sample.take(time, client, agent, target, bot, seconds)
 
         self.ledger.changed.update(charged, [pool])
         return charged
@@ -115,12 +121,12 @@ class Traffic:
             self.fronts.tally(client)
         elif standing != "public":
             return None, False
-        if kind == EXEMPT:
+        if kind == EXEMPT or (bot is not None and is_sites_own_call(request)):
             return None, False
         if standing == "public" and client.account is None:
             identities.client(client, bot, request.time, kind == PAGE, request.size)
         if bot is not None:
-            named, verified = identities.crawler(bot, request.agent, client, address, request.time)
+            named, verified = identities.crawler(bot, request, client, address)
             if named is not None:
                 return named, verified
         if identities.watching_floods:
@@ -134,6 +140,7 @@ class Traffic:
         own.bot = bot
         own.marks[fingerprint(request.target) % TARGET_SLOTS] = 1
         own.loads_assets |= client.loads_assets
+        own.app = is_app(request.agent, bot)
         if bot is None and request.referer and not own.shared:
             browsers = client.loads_assets or not self.visitors.assets_are_logged
             own.shared = browsers and client.shows(request.agent) >= _SHARED_AGENTS

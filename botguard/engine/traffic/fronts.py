@@ -17,6 +17,7 @@ _ENOUGH_LINES = 50
 class Fronts:
     def __init__(self, addresses: Addresses) -> None:
         self._addresses = addresses
+        self.all_lines = 0
         self._lines: Counter[str] = Counter()
 
     def tally(self, client: Client) -> None:
@@ -33,8 +34,11 @@ class Fronts:
             client.standing = "front"
             self._addresses.add_fronts([client.key])
 
-    def advice(self, lines: int) -> Trouble | None:
-        """What to add to nginx, if proxies hid the client in much of the latest `lines` lines."""
+    def advice(self, hourly: bool) -> Trouble | None:
+        """What to add to nginx, if proxies hid the client in much of the log since last asked."""
+        if self.all_lines < 4 * _ENOUGH_LINES and not hourly:
+            return None
+        lines, self.all_lines = self.all_lines, 0
         tallies, self._lines = self._lines, Counter()
         hidden = tallies.total()
         if hidden < max(_ENOUGH_LINES, 0.3 * lines):

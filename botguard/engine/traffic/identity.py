@@ -5,11 +5,13 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from botguard.engine.traffic.account import Account
+from botguard.engine.traffic.behaviour import IS_FEED, is_app
 from botguard.engine.traffic.claims import Claims
 from botguard.engine.traffic.clients import Client
 from botguard.engine.traffic.ledger import Ledger
 from botguard.model.bots import Bot
 from botguard.model.patterns import swarm_regex
+from botguard.model.requests import Request
 from botguard.model.rules import MAX_AGENT_BYTES, Source
 from botguard.model.text import MINUTE
 from botguard.settings.policy import Limits
@@ -51,19 +53,19 @@ class Identities:
             source = self._floods.get(agent)
             if source is not None and source.kind != "agent":  # an agent spelled as a network
                 source = None
-        if source is None and client.account is None and not client.loads_assets:
+        if source is None and not client.loads_assets:
             source = next((swarm for regex, swarm in self._swarms if regex.match(target)), None)
         return source and self._ledger.open(source, None, time)
 
     def crawler(
-        self, bot: Bot, agent: str, client: Client, address: str, time: float
+        self, bot: Bot, request: Request, client: Client, address: str
     ) -> tuple[Account | None, bool]:
         """The account for a name, unless this is judged as a client; and whether it is verified."""
         if bot.category == "tool":
             return None, False
         if not bot.pattern:
-            return self._unlisted(bot, agent, time), False
-        own = client.account
+            return self._unlisted(bot, request), False
+        own, time = client.account, request.time
         verified = False
         if bot.verifiable and client.standing == "public":
             verdict = self._claims.verdict(bot, address, time)
@@ -80,8 +82,9 @@ class Identities:
             own.apart = own.spoofed = False
         return self._ledger.open(self._source("crawler", bot.name), bot, time), verified
 
-    def _unlisted(self, bot: Bot, agent: str, time: float) -> Account | None:
-        if len(agent) > MAX_AGENT_BYTES:
+    def _unlisted(self, bot: Bot, request: Request) -> Account | None:
+        agent = request.agent
+        if len(agent) > MAX_AGENT_BYTES or IS_FEED(request.target):  # a reader that no table has
             return None
         if account := self._ledger.accounts.get(Source("agent", agent)):
             return account
@@ -91,8 +94,8 @@ class Identities:
         if seen < self._heavy_agent:
             return None
         self._light_agents.pop(agent, None)
-        if _SAYS_IT_CRAWLS.search(agent) and nameable(agent):
-            return self._ledger.open(Source("agent", agent), bot, time)
+        if _SAYS_IT_CRAWLS.search(agent) and nameable(agent) and not is_app(agent, bot):
+            return self._ledger.open(Source("agent", agent), bot, request.time)
         return None
 
     def client(self, client: Client, bot: Bot | None, time: float, page: bool, size: int) -> None:

@@ -55,6 +55,11 @@ class Ledger:
         client.within, client.apart, client.check_at = None, True, (0, 0)
         self.changed.add(client)
 
+    def shift(self, seconds: float) -> None:
+        for account in (self.pool, *self.accounts.values()):
+            account.shift(round(seconds / 60))
+            self.changed.add(account)
+
     def forget_idle(self, now: float) -> None:
         minute = now // 60
         for account in list(self.accounts.values()):

@@ -8,6 +8,7 @@ from collections import deque
 from typing import NamedTuple
 
 from botguard.engine.traffic.clients import Client
+from botguard.model.bots import Bot
 from botguard.model.rules import MAX_AGENT_BYTES
 from botguard.model.text import MINUTE
 
@@ -21,9 +22,13 @@ class Page(NamedTuple):
     client: Client
     agent: str
     target: str
-    browser: bool
+    bot: Bot | None
     seconds: float
     weight: int  # how many pages it stands for
+
+    @property
+    def browser(self) -> bool:
+        return self.bot is None
 
 
 class Sample:
@@ -36,14 +41,14 @@ class Sample:
         self._offered = 0
 
     def take(
-        self, time: float, client: Client, agent: str, target: str, browser: bool, seconds: float
+        self, time: float, client: Client, agent: str, target: str, bot: Bot | None, seconds: float
     ) -> None:
         agent, target = agent[: MAX_AGENT_BYTES + 1], target[:_MAX_TARGET]
         if len(self._pages) == SIZE or (self._pages and self._pages[0].time < time - SPAN):
             oldest = self._pages.popleft()
             if oldest.client.loads_assets and oldest.client.account is None:
                 self.peoples_targets.append(oldest.target)
-        self._pages.append(Page(time, client, agent, target, browser, seconds, self._stride))
+        self._pages.append(Page(time, client, agent, target, bot, seconds, self._stride))
 
         # Thin a heavy stream, so that the sample still spans minutes. An odd stride
         # does not fall into step with two sources that alternate.

@@ -34,32 +34,51 @@ class Visitors:
         self._loading = OrderedDict[str, float]()  # networks whose clients loaded assets
         self._navigating = OrderedDict[str, float]()
         self._loaders = 0
+        # False behind a CDN or `access_log off`, where loading no assets proves nothing.
+        self.assets_are_logged = False
+        self._mostly_loading_at = 0.0
+        self._notes = 0
+        self._matches: dict[str, bool] = {}
 
     def note(self, client: Client, agent: str, time: float, loaded_asset: bool) -> None:
         client.noted = time
-        _remember(self.agents, agent[:MAX_AGENT_BYTES], time)
+        # A referer is easily forged, so it vouches for an agent only where no assets are logged.
+        if loaded_asset or not self.assets_are_logged:
+            agent = agent[:MAX_AGENT_BYTES]
+            if agent not in self.agents:
+                self._matches.clear()
+            _remember(self.agents, agent, time)
         _remember(self._loading if loaded_asset else self._navigating, client.network, time)
         self._loaders += loaded_asset
+        self._notes += 1
+        if self._notes < 50 or self._notes % 50 == 0:
+            self._judge_assets(time)
+
+    def _judge_assets(self, now: float) -> None:
+        only_navigating = sum(network not in self._loading for network in self._navigating)
+        if self._loaders >= 5 and len(self._loading) >= 0.4 * only_navigating:
+            self._mostly_loading_at = now
+        # A flood with forged referers can swamp the count, but not stop visitors loading assets.
+        latest = next(reversed(self._loading.values()), 0)
+        swamped = now < self._mostly_loading_at + DAY and now < latest + 3 * HOUR
+        self.assets_are_logged = self._mostly_loading_at == now or swamped
 
     @property
     def known(self) -> bool:
         """Whether enough have come to say what they do not look like."""
         return self._loaders >= 5 or len(self._navigating) >= 5
 
-    @property
-    def assets_are_logged(self) -> bool:
-        """False behind a CDN or `access_log off`, where loading no assets proves nothing."""
-        only_navigating = len(self._navigating.keys() - self._loading.keys())
-        return self._loaders >= 5 and len(self._loading) >= 0.4 * only_navigating
-
     def send(self, agent: str) -> bool:
         return agent[:MAX_AGENT_BYTES] in self.agents
 
     def match(self, pattern: str) -> bool:
-        return any(map(re.compile(pattern, re.IGNORECASE).search, self.agents))
+        if pattern not in self._matches:
+            self._matches[pattern] = any(
+                map(re.compile(pattern, re.IGNORECASE).search, self.agents)
+            )
+        return self._matches[pattern]
 
     def come_from(self, network: str) -> bool:
-        # A referer is easily forged, so it protects a network only where nothing better is logged.
         return network in self._loading or (
             network in self._navigating and not self.assets_are_logged
         )
@@ -74,6 +93,8 @@ class Visitors:
                 del seen[oldest]
         if not self._loading:
             self._loaders = 0
+        self._matches.clear()
+        self._judge_assets(now)
 
     def dump(self) -> dict[str, Any]:
         return {
@@ -81,8 +102,10 @@ class Visitors:
             "loading": self._loading,
             "navigating": self._navigating,
             "loaders": self._loaders,
+            "assets": (self.assets_are_logged, self._mostly_loading_at),
         }
 
     def load(self, record: dict[str, Any]) -> None:
         self.agents, self._loading = OrderedDict(record["agents"]), OrderedDict(record["loading"])
         self._navigating, self._loaders = OrderedDict(record["navigating"]), record["loaders"]
+        self.assets_are_logged, self._mostly_loading_at = record["assets"]
