@@ -28,7 +28,9 @@ IDLE_COMMIT_SECONDS = MINUTE
 
 
 class Daemon:
-    def __init__(self, settings: Settings, store: Store, background: Background, clock: Clock):
+    def __init__(
+        self, settings: Settings, store: Store, background: Background, clock: Clock
+    ) -> None:
         """ConfigError if a secret or a log format is bad."""
         channels, heartbeat_url = configured_channels(settings), _heartbeat_url(settings)
         self.core, self.follower = store.restore(

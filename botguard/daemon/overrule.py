@@ -12,7 +12,7 @@ from botguard.daemon.control import Answer, answer_to, ask
 from botguard.daemon.core import Core
 from botguard.host.sampler import LocalSampler
 from botguard.model.bots import Directory
-from botguard.model.effects import Enforce, Reply
+from botguard.model.effects import Effect, Enforce, Reply
 from botguard.model.errors import BotguardError
 from botguard.model.events import Applied, Command, Event, OwnAddresses, Tick
 from botguard.model.rules import RuleSet
@@ -56,21 +56,28 @@ def _without_the_daemon(settings: Settings, command: Command) -> Answer:
         for event in events:
             core.tell(event)
         _, effects = core.commit(everything=True)
-        reply = next(effect for effect in effects if isinstance(effect, Reply))
-        rule_set = [effect.rules for effect in effects if isinstance(effect, Enforce)][-1]
-        enforced = settings.mode == "enforce" or latest_stamp(settings.state_dir)
-        changes_rules = reply.accepted and command.verb not in ("silence", "unsilence")
+        reply, rule_set = _outcome(effects, store)
+        enforced = settings.mode == "enforce" or bool(latest_stamp(settings.state_dir))
+        for_nginx = enforced and reply.accepted and command.verb not in ("silence", "unsilence")
         if settings.mode == "observe":
             rule_set = RuleSet()
-        handed_over = bool(enforced and changes_rules) and _try_to_hand_over(settings, rule_set)
-    applied = None
-    if enforced and changes_rules:
-        applied = _apply(settings, core.directory, rule_set, handed_over)
+        handed_over = for_nginx and _try_to_hand_over(settings, rule_set)
+    applied = _apply(settings, core.directory, rule_set, handed_over) if for_nginx else None
     answer = answer_to(command, reply, settings, applied, core.save_error)
     notes = [answer.note, "The daemon is not running." if reply.accepted else ""]
     if corrupt:
         notes.append(f"The state file was corrupt. It is kept as {corrupt}.")
     return replace(answer, note=" ".join(note.strip() for note in notes if note))
+
+
+def _outcome(effects: list[Effect], store: Store) -> tuple[Reply, RuleSet]:
+    latest = {type(effect): effect for effect in effects}
+    reply, enforce = latest.get(Reply), latest.get(Enforce)
+    if not (isinstance(reply, Reply) and isinstance(enforce, Enforce)):
+        raise BotguardError(
+            f"internal error. To get past it, move {store.path} away and try again."
+        )
+    return reply, enforce.rules
 
 
 def _try_to_hand_over(settings: Settings, rule_set: RuleSet) -> bool:

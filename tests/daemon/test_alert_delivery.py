@@ -47,7 +47,7 @@ def test_a_channel_that_hangs_does_not_delay_the_other(start, slack, pushover, b
 def test_an_alert_is_on_disk_before_it_is_sent(start, slack):
     guard = start(slack=slack.settings)
     stored = []
-    slack.answer = lambda *request: stored.append(Store(guard.state_dir).rows("outbox")["slack"])
+    slack.take = lambda *request: stored.append(Store(guard.state_dir).rows("outbox")["slack"])
     guard.crawl()
     guard.run(3)
     assert "ClaudeBot" in stored[0]
@@ -87,7 +87,7 @@ def test_what_pushover_refuses_is_not_sent_again(start, slack, pushover, both):
 
 
 def test_alerts_wait_for_a_dead_webhook_to_be_replaced(start, slack):
-    guard = start(slack={"webhook_url": f"{slack.origin}/services/revoked"})
+    guard = start(slack={"webhook_url": f"{slack.url}/services/revoked"})
     guard.crawl()
     guard.run(600, every=5)
     assert slack.attempts == 1

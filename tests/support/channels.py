@@ -1,62 +1,35 @@
 """Stand-ins for Slack and Pushover on loopback, which refuse what the real services refuse."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl
+
+from tests.support.web import WebServer
 
 HANG, DROP = "hang", "drop"
 
 
-class StandIn:
+class StandIn(WebServer):
     """A context manager. `messages` holds what was accepted, and `attempts` counts every request.
 
     Set `outage` to HANG, DROP or (status, body[, headers]) to have every request meet it.
     """
 
     def __init__(self):
+        super().__init__()
         self.messages = []
         self.attempts = 0
         self.outage = None
-        self._closing = threading.Event()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.stand_in = self
-        self.origin = f"http://127.0.0.1:{self._server.server_port}"
 
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *exception):
-        self._closing.set()
-        self._server.shutdown()
-        self._server.server_close()
-
-    def respond(self, path, body):
+    def answer(self, method, path, headers, body):
         self.attempts += 1
         outage = self.outage
         if outage == HANG:
             self._closing.wait()
-        return None if outage in (HANG, DROP) else outage or self.answer(path, body)
+        return None if outage in (HANG, DROP) else outage or self.take(path, body)
 
     def saying(self, words):
         """The texts of the accepted messages that hold these words."""
         return [text for text in map(self.text_of, list(self.messages)) if words in text]
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"])).decode()
-        if response := self.server.stand_in.respond(self.path, body):
-            status, text, *headers = response
-            self.send_response(status)
-            for name, value in dict(*headers, **{"Content-Length": len(text.encode())}).items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(text.encode())
-
-    def log_message(self, *arguments):
-        pass
 
 
 class FakeSlack(StandIn):
@@ -64,13 +37,13 @@ class FakeSlack(StandIn):
 
     @property
     def webhook_url(self):
-        return f"{self.origin}/services/T000/B000/{self.secret}"
+        return f"{self.url}/services/T000/B000/{self.secret}"
 
     @property
     def settings(self):
         return {"webhook_url": self.webhook_url}
 
-    def answer(self, path, body):
+    def take(self, path, body):
         payload = json.loads(body)
         if not path.endswith(self.secret):
             return 404, "no_service"
@@ -96,9 +69,9 @@ class FakePushover(StandIn):
 
     @property
     def settings(self):
-        return {"token": self.token, "user": self.user, "api_url": self.origin}
+        return {"token": self.token, "user": self.user, "api_url": self.url}
 
-    def answer(self, path, body):
+    def take(self, path, body):
         fields = dict(parse_qsl(body))
         if fields.get("token") != self.token:
             return self._refuse("application token is invalid")
