@@ -23,7 +23,7 @@ class Gate:
         self._matcher: Matcher | None = None
         self._buckets: dict[Hashable, tuple[float, float]] = {}  # the excess, and when
         self._challenging = False
-        self._challenged: dict[str, bool] = {}  # whether each has since shown itself a browser
+        self._challenged: dict[Hashable, bool] = {}  # whether each has since shown itself a browser
 
     def load(self, rules: RuleSet) -> None:
         self._matcher = Matcher(rules, self._clients, self._targets, self._directory)
@@ -53,17 +53,17 @@ class Gate:
 
     def _has_cookie(self, matcher: Matcher, request: Request, rule: Rule | None) -> bool:
         """A log cannot say who runs JavaScript. One that goes on to load assets is taken to."""
-        address = matcher.client_address(request)
-        passed = self._challenged.get(address)
+        browser = (matcher.client_address(request), request.agent)
+        passed = self._challenged.get(browser)
         if rule is not None and rule.action == "challenge":
             if passed is None:
                 if len(self._challenged) >= _MAX_REMEMBERED:
                     self._challenged = {a: True for a, ok in self._challenged.items() if ok}
                     self._challenged = dict(list(self._challenged.items())[-_MAX_REMEMBERED // 2 :])
-                self._challenged[address] = False
+                self._challenged[browser] = False
             return bool(passed)
         if passed is False and self._targets.kind(request.target) == ASSET:
-            self._challenged[address] = True
+            self._challenged[browser] = True
         return False
 
     def _admits(self, matcher: Matcher, rule: Rule, request: Request) -> bool:

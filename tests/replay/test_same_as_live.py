@@ -84,6 +84,7 @@ def test_the_modelled_nginx_chooses_the_rule_that_the_real_one_does(tmp_path):
         rule("client", "10.0.0.9", origin="manual"),
         rule("network", "2001:db8:7::/48"),
         rule("agent", OLD_CHROME),
+        rule("agent", BROWSERS[1], "challenge"),
         rule("crawler", "ClaudeBot"),
         rule("impostor", "Googlebot", genuine=("192.0.2.0/24",)),
         rule("swarm", "/shop/?filter_", "challenge"),
@@ -98,7 +99,7 @@ def test_the_modelled_nginx_chooses_the_rule_that_the_real_one_does(tmp_path):
         *("203.0.113.9", "203.0.113.10", "2001:db8:7:1::1", "192.0.2.7", "198.51.100.1"),
         *("198.18.0.1", "10.0.0.5", "10.0.0.9", "10.0.0.10"),
     )
-    agents = (CHROME, OLD_CHROME, CLAUDEBOT, GOOGLEBOT, "git/2.40", "")
+    agents = (CHROME, OLD_CHROME, BROWSERS[1], CLAUDEBOT, GOOGLEBOT, "git/2.40", "")
     targets = ("/", "/shop/?a=1&filter_size=2", "/shop/?page=2", "/robots.txt", "/a.css")
 
     with Nginx(tmp_path) as nginx:

@@ -1,10 +1,12 @@
 """Floods that pass as browsers: 3 pages a second for five hours, among ordinary visitors."""
 
+import itertools
+
 import pytest
 
 from botguard.model.events import PublishedRanges, Verified
 from botguard.model.text import HOUR
-from botguard.replay.incident import BROWSERS, GOOGLEBOT, SITE, post
+from botguard.replay.incident import BROWSERS, GOOGLEBOT, SITE, post, visit
 from tests.support.traffic import CHROME, OLD_CHROME, SEEDS, START, Scene, facet, page, stranger
 
 GOOGLES_RANGES = PublishedRanges({"Googlebot": ("192.0.2.0/27",)}, {})
@@ -80,6 +82,29 @@ def test_a_flood_is_stopped_by_the_narrowest_rule(name, seed):
     assert outcome.result.rules[0].start <= START + (2 + seed / 7) * HOUR + 21 * 60
 
 
+def test_a_swarm_that_takes_its_addresses_in_order_is_not_chased_from_network_to_network():
+    addresses = (f"198.19.{n // 250}.{n % 250 + 1}" for n in itertools.count())
+    outcome = flooded(1, lambda random: next(addresses), BROWSERS, facet).run()
+
+    assert outcome.sources == {("swarm", "/shop/?filter_")}
+    assert outcome.stopped("flood") >= 0.8
+
+
+def test_a_current_agent_that_no_visitor_has_sent_yet_is_challenged_not_refused():
+    rare = CHROME.replace("120.0.0.0", "120.0.6099.71")
+    scene = flooded(1, stranger, [rare], post)
+    for number in range(400):  # this site's visitors keep bringing new ones
+        agent, time = CHROME.replace("0.0.0", f"0.{number}.0"), START + 60 * number
+        scene.add("people", visit(scene.random, time, stranger(scene.random), agent, "/", ""))
+    scene.add("people", visit(scene.random, START + 5 * HOUR, "198.18.0.1", rare, "/", ""))
+    outcome = scene.run()
+
+    first = outcome.result.rules[0].rule
+    assert (first["source"], first["action"]) == (rare, "challenge")
+    assert outcome.refused("people") == 0
+    assert outcome.stopped("flood") >= 0.8
+
+
 def test_a_swarm_is_found_on_a_site_that_logs_no_assets():
     outcome = flooded(1, stranger, BROWSERS, facet, assets=False).run()
 
@@ -105,7 +130,7 @@ def test_the_challenge_can_be_turned_off():
 def test_a_visitors_agent_on_ordinary_pages_gets_nobody_refused():
     outcome = flooded(1, stranger, [CHROME], post).run()
 
-    assert {kind for kind, _ in outcome.sources} == {"swarm"}
+    assert outcome.sources == {("swarm", "/*/*/*/")}
     assert outcome.refused("people") == outcome.stopped("search") == 0
 
 

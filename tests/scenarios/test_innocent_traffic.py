@@ -3,7 +3,7 @@
 import pytest
 
 from botguard.model.text import HOUR
-from botguard.replay.incident import BROWSERS, SITE, post, visit
+from botguard.replay.incident import BROWSERS, GOOGLEBOT, SITE, post, visit
 from tests.support.traffic import CHROME, SEEDS, START, Scene, crawler_agent, page, stranger
 
 
@@ -36,7 +36,18 @@ def mobile_app(scene):
 
 
 def app_with_its_own_name(scene):
-    scene.stream("app", lambda r, t: page(t, stranger(r), "Corner Shop 3.2", post(r)), 2, 1, 2)
+    agents = (
+        "Corner Shop 3.2",
+        "Shop/3.1 (iPhone; iOS 17.2; Scale/3.00)",
+        "Shop/3.1 (Android 14; +https://shop.example) okhttp/4.12.0",
+    )
+    scene.stream("app", lambda r, t: page(t, stranger(r), r.choice(agents), post(r)), 2, 1, 2)
+
+
+def google_from_two_addresses(scene):
+    scene.stream(
+        "search", lambda r, t: page(t, f"192.0.2.{r.choice((1, 2))}", GOOGLEBOT, post(r)), 2
+    )
 
 
 def uptime_monitor(scene):
@@ -50,7 +61,7 @@ def feed_readers(scene):
 
 def own_cron(scene):
     agent, target = f"WordPress/6.7.1; {SITE}", "/wp-cron.php?doing_wp_cron=1"
-    scene.stream("cron", lambda r, t: page(t, "203.0.113.80", agent, target, method="POST"), 1)
+    scene.stream("cron", lambda r, t: page(t, "203.0.113.80", agent, target), 1)
     scene.stream("cron", lambda r, t: page(t, "127.0.0.1", "curl/8.5.0", post(r)), 2)
 
 
@@ -76,14 +87,14 @@ def behind_cloudflare(scene):
 def behind_a_cdn_that_is_in_no_table(scene):
     random = scene.random
     for time in range(int(START + HOUR), int(START + 3 * HOUR)):
-        agent = random.choice(BROWSERS).replace("0.0.0", f"0.{random.randrange(30)}.0")
+        agent = random.choice(BROWSERS)
         scene.add("people", visit(random, time, unlisted_cdn(random), agent, post(random), ""))
 
 
 INNOCENT = (
     *(flash_crowd, flash_crowd_from_apps, mobile_app, app_with_its_own_name, uptime_monitor),
     *(feed_readers, own_cron, web_app, webhooks, behind_cloudflare),
-    behind_a_cdn_that_is_in_no_table,
+    *(behind_a_cdn_that_is_in_no_table, google_from_two_addresses),
 )
 
 

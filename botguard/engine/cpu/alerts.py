@@ -79,7 +79,7 @@ class CpuAlerts:
             return ["Web traffic does not explain this, so nobody is throttled for it."]
         return [
             *(self._attribution.line(cost) for cost in costs[:2] if (cost.cpu_share or 0) >= 0.1),
-            "This looks like people, or traffic that is protected, so nobody is throttled for it.",
+            "This looks like people, or is protected or hidden by a proxy, so nobody is throttled.",
         ]
 
     def hint_at_size(self, ordinary: float, now: float) -> bool:

@@ -31,15 +31,15 @@ class Flood(NamedTuple):
 class Suspects:
     """The sampled pages whose clients show no sign of being people. Loads are credits an hour."""
 
-    def __init__(self, traffic: Traffic, cost: PageCost, now: float, ruled: set[str]) -> None:
-        """`ruled` clients have rules of their own already."""
+    def __init__(self, traffic: Traffic, cost: PageCost, now: float, ruled: set[Source]) -> None:
+        """Pages from before a source got its rule are left out, or they would get a second."""
         self._visitors = traffic.visitors
         self._cost = cost
         self._now = now
         self._assets_logged = traffic.visitors.assets_are_logged
         sampled, self._minutes = traffic.sample.recent(now)
         faceless = (page for page in sampled if self._is_faceless(page))
-        self._pages = [page for page in faceless if page.client.key not in ruled]
+        self._pages = [page for page in faceless if ruled.isdisjoint(_sources(page))]
         people = [page.target for page in sampled if not self._is_faceless(page)]
         self._people = [*traffic.sample.peoples_targets, *people][-600:]
 
@@ -76,7 +76,8 @@ class Suspects:
         floods = []
         for find in (self._networks, self._agents, self._swarms):
             for source, part, evidence in find(pages, deficit):
-                if not protected(source):
+                going_on = any(page.time >= self._now - _LATEST * MINUTE for page in part)
+                if going_on and not protected(source):
                     per_minute = sum(page.weight for page in part) / self._minutes
                     clients = plural(_clients(part), "address", "addresses")
                     told = f"{clients} or more in {self._minutes:.0f} minutes, {evidence}"
@@ -92,7 +93,10 @@ class Suspects:
             # Until visitors have been seen, or for tools, only a network that dominates is sure.
             share = 0.05 if self._visitors.known and browsers else 0.4
             heavy = len(part) >= max(30, share * len(pages)) and self._load(part) >= 0.05 * deficit
-            if heavy and _clients(part) >= 3:
+            # A swarm that takes its addresses in order is in each network only briefly.
+            times = [page.time for page in part]
+            stays = max(times) - min(times) >= 0.6 * self._minutes * MINUTE
+            if heavy and stays and _clients(part) >= 3:
                 found.append((Source("network", network), part, "none acting like a browser"))
         return found
 
@@ -108,8 +112,7 @@ class Suspects:
         ]
         # If much of the flood borrows visitors' agents, the others are likely real ones too.
         covered = [page for _, part in strange for page in part]
-        sure = self._visitors.known and len(covered) >= 0.6 * len(pages)
-        if not sure or self._load(covered) < 0.2 * deficit:
+        if len(covered) < 0.8 * len(pages) or self._load(covered) < 0.2 * deficit:
             return []
         evidence = "under a user agent that no visitor sends"
         return [(Source("agent", agent), part, evidence) for agent, part in strange]
@@ -140,6 +143,10 @@ class Suspects:
         readers = {page.client for page, article in pairs if counts[article] >= most}
         # A client with an account may be asking for one thing, but it is no reader.
         return [page for page in pages if page.client not in readers or page.client.account]
+
+
+def _sources(page: Page) -> tuple[tuple[str, str], ...]:
+    return ("client", page.client.key), ("network", page.client.network), ("agent", page.agent)
 
 
 def _one_shot(pages: list[Page]) -> list[Page]:

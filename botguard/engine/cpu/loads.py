@@ -87,8 +87,7 @@ class Loads:
                 yield account
 
     def suspects(self, now: float) -> Suspects:
-        ruled = {source.key for source in self._book.in_force() if source.kind == "client"}
-        return Suspects(self._traffic, self.cost, now, ruled)
+        return Suspects(self._traffic, self.cost, now, set(self._book.in_force()))
 
     def people(self, now: float) -> float:
         usage = self._ledger.pool.usage(int(now // MINUTE), 10)

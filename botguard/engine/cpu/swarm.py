@@ -25,6 +25,8 @@ def hot_patterns(swarm: Sequence[str], people: Sequence[str]) -> list[str]:
             pattern: count / len(left) - _PEOPLE_WEIGHT * peoples_share(pattern, people)
             for pattern, count in covered.items()
         }
+        if max(scores.values()) < 0.15:  # it asks for what people do, so just cover it
+            scores = {pattern: count / len(left) for pattern, count in covered.items()}
         best = max(scores.values())
         pattern = max((p for p in sorted(scores) if scores[p] >= best - 0.02), key=_narrowness)
         # Catching the last stragglers is not worth troubling people.

@@ -10,7 +10,7 @@ from botguard.engine.rules.control import EXPLAINS
 from botguard.engine.rules.rates import pass_percent
 from botguard.engine.traffic.account import Account
 from botguard.engine.traffic.conduct import PROTECTED, conduct, set_lone_addresses_apart
-from botguard.engine.traffic.ledger import Ledger
+from botguard.engine.traffic.counting import Traffic
 from botguard.model.rules import Rule
 from botguard.model.text import MINUTE
 
@@ -31,8 +31,11 @@ def is_disguised(account: Account | None) -> bool:
 
 
 class Unmasking:
-    def __init__(self, ledger: Ledger, book: Rulebook, loads: Loads, pressure: CpuPressure) -> None:
-        self._ledger = ledger
+    def __init__(
+        self, traffic: Traffic, book: Rulebook, loads: Loads, pressure: CpuPressure
+    ) -> None:
+        self._ledger = traffic.ledger
+        self._visitors = traffic.visitors
         self._book = book
         self._loads = loads
         self._pressure = pressure
@@ -94,7 +97,9 @@ class Unmasking:
                 ledger.open(source, None, now), flood.per_minute, int(now // MINUTE)
             )
         rule = Rule(source, "challenge", "budget", flood.evidence, now, None)
-        if source.kind != "swarm":
+        # The next visitor may have a browser that none had yet, and would pass a challenge.
+        unsure = source.kind == "agent" and not self._visitors.would_not_send(source.key)
+        if source.kind != "swarm" and not unsure:
             percent = pass_percent(rate, flood.per_minute)
             rule = replace(rule, action="throttle", per_minute=rate, pass_percent=percent)
         return self._book.propose("cpu", rule, now)

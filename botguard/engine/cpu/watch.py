@@ -37,7 +37,7 @@ class CpuWatch:
         self.balance = Balance(self.history)
         self.pressure = CpuPressure(settings, self.history, self.balance)
         self._loads = Loads(traffic, book, cost)
-        self._unmasking = Unmasking(traffic.ledger, book, self._loads, self.pressure)
+        self._unmasking = Unmasking(traffic, book, self._loads, self.pressure)
         self._control = CpuControl(traffic.ledger, book, self._loads, self.pressure)
         self._alerts = CpuAlerts(self.balance, self.pressure, book, meter, notices)
         self._traffic = traffic

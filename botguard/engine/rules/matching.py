@@ -42,6 +42,7 @@ class Matcher:
             for rule in rules
             if rule.source.kind == "swarm"
         ]
+        self._challenging = any(rule.action == "challenge" for rule in rules)
         self._named = lru_cache(_CACHED)(self._rules_on_agent)
         self._placed = lru_cache(_CACHED)(self._place)
 
@@ -55,8 +56,8 @@ class Matcher:
 
     def match(self, request: Request) -> Rule | None:
         rules = self._named(request.agent)
-        if self._swarms:
-            rules = rules + self._challenges(request)
+        if self._challenging:
+            rules = self._with_challenges(rules, request)
         if not rules and not self._by_network:
             return None
         address = self.client_address(request)
@@ -98,11 +99,15 @@ class Matcher:
     def _rules_on_agent(self, agent: str) -> list[Rule]:
         return [rule for regex, rule in self._by_name if regex.search(agent)]
 
-    def _challenges(self, request: Request) -> list[Rule]:
-        rules = [rule for regex, rule in self._swarms if regex.match(request.target)]
-        if not rules or request.user or request.method not in ("GET", "HEAD"):
-            return []
-        return [] if NOT_A_BROWSER(request.agent) or IS_FEED(request.target) else rules
+    def _with_challenges(self, rules: list[Rule], request: Request) -> list[Rule]:
+        """Challenges come last, and only for a browser's plain request for a page."""
+        challenges = [rule for rule in rules if rule.action == "challenge"]
+        others = [rule for rule in rules if rule.action != "challenge"]
+        challenges += [rule for regex, rule in self._swarms if regex.match(request.target)]
+        if not challenges or request.user or request.method not in ("GET", "HEAD"):
+            return others
+        spared = NOT_A_BROWSER(request.agent) or IS_FEED(request.target)
+        return others if spared else others + challenges
 
 
 def _agent_regex(rule: Rule, directory: Directory) -> re.Pattern[str]:

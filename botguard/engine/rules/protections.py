@@ -39,8 +39,10 @@ class Protections:
             return "much of what it sends is webhooks or federation"
         if source.kind in ("crawler", "impostor"):
             return self._to_crawler(source, action)
+        if (source.kind == "swarm" or action == "challenge") and not self._challenge:
+            return "the challenge is turned off"
         if source.kind == "swarm":
-            return None if self._challenge else "the challenge is turned off"
+            return None
         if source.kind == "agent":
             if self._traffic.visitors.send(source.key):
                 return "real visitors send this user agent"

@@ -12,6 +12,9 @@ MAX_REMEMBERED = 2000
 AGENTS_KEPT = 7 * DAY
 NETWORKS_KEPT = DAY
 NOTE_AGAIN = HOUR
+_NOVELTY_OVER = 20  # visitors
+_FAR_OLDER = {"Chrome": 6, "Firefox": 12, "Version": 3}  # Firefox's ESR lags by up to a year
+_VERSION = re.compile(r"(Chrome|Firefox|Version)/(\d{1,4})")
 
 
 def _remember(seen: OrderedDict[str, float], key: str, time: float) -> None:
@@ -38,6 +41,7 @@ class Visitors:
         self.assets_are_logged = False
         self._mostly_loading_at = 0.0
         self._notes = 0
+        self._novelty = 1.0  # how often, lately, a visitor's user agent is one not seen before
         self._matches: dict[str, bool] = {}
 
     def note(self, client: Client, agent: str, time: float, loaded_asset: bool) -> None:
@@ -45,7 +49,10 @@ class Visitors:
         # A referer is easily forged, so it vouches for an agent only where no assets are logged.
         if loaded_asset or not self.assets_are_logged:
             agent = agent[:MAX_AGENT_BYTES]
-            if agent not in self.agents:
+            if agent in self.agents:
+                self._novelty *= 1 - 1 / _NOVELTY_OVER
+            else:
+                self._novelty += (1 - self._novelty) / _NOVELTY_OVER
                 self._matches.clear()
             _remember(self.agents, agent, time)
         _remember(self._loading if loaded_asset else self._navigating, client.network, time)
@@ -70,6 +77,19 @@ class Visitors:
 
     def send(self, agent: str) -> bool:
         return agent[:MAX_AGENT_BYTES] in self.agents
+
+    def would_not_send(self, agent: str) -> bool:
+        """Not merely unseen: either visitors bring nothing new, or their browsers are far newer."""
+        if self.send(agent) or not self.known:
+            return False
+        if self._novelty < 0.02:
+            return True
+        for browser, version in _VERSION.findall(agent)[:1]:
+            sent = (found for other in self.agents for found in _VERSION.findall(other)[:1])
+            versions = sorted(int(number) for name, number in sent if name == browser)
+            oldest = versions[len(versions) // 50] if versions else 0  # a few fossils aside
+            return int(version) <= oldest - _FAR_OLDER[browser]
+        return False
 
     def match(self, pattern: str) -> bool:
         if pattern not in self._matches:
@@ -102,6 +122,7 @@ class Visitors:
             "loading": self._loading,
             "navigating": self._navigating,
             "loaders": self._loaders,
+            "novelty": self._novelty,
             "assets": (self.assets_are_logged, self._mostly_loading_at),
         }
 
@@ -109,3 +130,4 @@ class Visitors:
         self.agents, self._loading = OrderedDict(record["agents"]), OrderedDict(record["loading"])
         self._navigating, self._loaders = OrderedDict(record["navigating"]), record["loaders"]
         self.assets_are_logged, self._mostly_loading_at = record["assets"]
+        self._novelty = record["novelty"]
