@@ -18,7 +18,8 @@ _ENGINES = (b"applewebkit", b"gecko", b"trident")
 _ROBOT_WORD = re.compile(
     r"bot\b|bots\b|robot|crawl|spider|scrap|slurp|harvest|indexer|archiv|fetch|grabber"
     r"|extractor|parser|checker|check\b|validat|verif|monitor|uptime|scanner|scan\b|probe|audit"
-    r"|analy[sz]|inspect|preview|thumb(?!s)|observatory|diagnostic|screenshot|snapshot|headless|synthetic|prerender"
+    r"|analy[sz]|inspect|preview|thumb(?!s)|observatory|diagnostic|screenshot"
+    r"|snapshot|headless|synthetic|prerender"
     r"|\brss|rss\b|feed|webhook|sitemap|\bseo|seo\b|favicon"
 )
 _MANY_PARTIES = re.compile(r"rss|feed(?!back)|hook")
@@ -35,7 +36,8 @@ _COMPATIBLE = re.compile(
 _GOOGLE_SERVICE = re.compile(r"google(?:-| (?!tv|earth|pixel|nexus|chrome|toolbar|talk))|-google")
 _BROWSER_OR_DEVICE = re.compile(
     r"webkit|khtml|\bopr/|mosaic|msie {0,3}\d|opera|firefox|safari|chrome/|konqueror|netscape"
-    r"|browse|sleipnir|maxthon|netfront|ucweb|obigo|openwave|teleca|polaris|dolfin|jasmine|blazer|netsurf|dillo"
+    r"|browse|sleipnir|maxthon|netfront|ucweb|obigo|openwave|teleca|polaris|dolfin|jasmine"
+    r"|blazer|netsurf|dillo"
     r"|^(?:lynx|e?links|w3m|ladybird)\b"
     r"|^mozilla/[\d.]{1,5} +(?:\[|\((?!compatible ?[;,] *+[^)]))|\((?:macintosh|amigaos|os/2)"
     r"|midp|cldc|j2me|\bwap|\bmmp/|\bbrew|\bmaui|symbian|series ?[46]0|docomo|kddi|softbank"
