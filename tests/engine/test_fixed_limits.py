@@ -31,6 +31,20 @@ def test_the_daily_limit_gives_the_daily_rate():
     assert guard.rules["ClaudeBot"].per_minute == 3
 
 
+def test_a_crawler_that_comes_in_bursts_still_gets_its_daily_pages():
+    guard, rates = Guard(), []
+    for _day in range(4):
+        for _hour in range(4):
+            rate = guard.rules["ClaudeBot"].per_minute if guard.rules else 100
+            guard.ask(60 * rate)
+            guard.ask(60 * (100 - rate), status=429)
+            guard.skip(HOUR)
+        rates.append(rate)
+        guard.skip(20 * HOUR)
+
+    assert rates == [3, 16, 16, 16]
+
+
 def test_yesterday_does_not_count():
     guard = Guard()
     for _ in range(12):

@@ -120,6 +120,12 @@ def test_the_challenge_ends_with_the_pressure():
     assert outcome.engine.parts.pressure == "calm"
 
 
+def test_a_monitor_with_a_browsers_agent_is_not_blamed_for_a_flood():
+    scene = flooded(1, stranger, BROWSERS, facet)
+    scene.stream("monitor", lambda r, t: page(t, "203.0.113.5", CHROME, "/"), 0.2)
+    assert scene.run().stopped("monitor") == 0
+
+
 def test_the_challenge_can_be_turned_off():
     outcome = flooded(1, stranger, BROWSERS, facet).run(rules={"challenge": False})
 

@@ -82,6 +82,8 @@ class Unmasking:
             rate, sign = _BROWSER_RATE, "the main cause of the host's pressure"
         elif not is_disguised(account):
             return None  # it gets a share
+        elif account.distinct <= 3 and per_minute < 2 * _BROWSER_RATE:
+            return None  # a monitor, or a page that refreshes itself
         elif load < _A_CAUSE * pressure.deficit or active < 10 or per_minute < 3 * DISGUISED_RATE:
             return None
         else:

@@ -107,7 +107,7 @@ class CpuWatch:
         """A surge is believed sooner when the log shows that it is a flood, and still going."""
         affordable = self.pressure.affordable(self._meter.vcpus)
         surge = self.history.surge(slot, affordable)
-        if surge is None or self.pressure.level != "calm":
+        if surge is None or self._control.rules:
             return 0
         return surge if self._loads.suspects(now).latest_load >= (surge - affordable) / 2 > 1 else 0
 

@@ -77,8 +77,8 @@ def _cut(members: list[Demand], afford: float, bucket: str) -> dict[Source, Shar
             break
         afford -= demand.load
     cut = [d for d in members if d.ruled or (d.load > level and d.per_minute >= _WORTH_A_RULE)]
-    shares = {d.source: Share(nearest_rate(level / d.each)) for d in cut if level >= d.each}
-    # nginx's slowest rate is one a minute, so those whose share is less draw on one bucket.
+    shares = {d.source: Share(nearest_rate(level / d.each)) for d in cut if level >= 2 * d.each}
+    # nginx's rates are whole pages a minute, too coarse below two: those draw on one bucket.
     slowest = [demand for demand in cut if demand.source not in shares]
     together = nearest_rate(sum(min(level, demand.load) / demand.each for demand in slowest))
     return shares | {d.source: Share(together, bucket if len(slowest) > 1 else "") for d in slowest}

@@ -11,8 +11,8 @@ from botguard.model.text import MINUTE
 
 EXPLAINS = 0.3  # of the deficit: less than this is not the cause, and nobody is throttled for it
 _NEGLIGIBLE = 0.1
-_TOLERANCE = 0.25
-_SETTLE = 30 * MINUTE
+_OVER, _UNDER = 1.2, 0.75
+_TIGHTEN_AFTER, _EASE_AFTER = 30 * MINUTE, 60 * MINUTE
 
 
 class Control:
@@ -36,13 +36,17 @@ class Control:
         }
         shares = share_out(demands, afford, _NEGLIGIBLE * deficit)
         spent, planned = spending(demands, current), spending(demands, shares)
-        slack = _TOLERANCE * planned + 0.02 * deficit
-        overspent = spent > planned + slack
+        # The ladder of rates is coarse, so both the plan and the budget must call for a change.
+        slack = 0.02 * deficit
+        overspent = spent > _OVER * max(planned, afford) + slack
+        underspent = spent < _UNDER * min(planned, afford) - slack
         # A source that is lifted only with room to spare is not throttled again at once.
         if not overspent and share_out(demands, 0.75 * afford, _NEGLIGIBLE * deficit):
             shares = shares or current
-        due = abs(now - self._changed_at) >= _SETTLE or spent > 2 * planned + slack
-        if not due or not (overspent or spent < planned - slack or (current and not shares)):
+        waited = abs(now - self._changed_at)
+        tighten = overspent and (waited >= _TIGHTEN_AFTER or spent > 2 * max(planned, afford))
+        ease = waited >= (_EASE_AFTER if shares else _TIGHTEN_AFTER)
+        if not (tighten or (ease and (underspent or (current and not shares)))):
             return []
 
         self._changed_at = now

@@ -48,6 +48,10 @@ class FixedLimits:
         if breach and set_lone_addresses_apart(self._traffic.ledger, account, end):
             breach = self._breach(account, now)
         old = self._rules.get(account.source)
+        if old and self._has_pages_left_today(old, account):
+            hourly = _rate(self._limits.crawler_pages_per_hour / 60)
+            self._book.put("limit", replace(old, per_minute=hourly))
+            return None
         if breach is None or (old and not _stricter(breach, old)):
             return None
         demand = max(account.usage(end, 2).pages / 2, account.usage(end, 10).pages / 10)
@@ -67,6 +71,15 @@ class FixedLimits:
             self._terms[account.source] = (now, account.total_pages)
         return made
 
+    def _has_pages_left_today(self, rule: Rule, account: Account) -> bool:
+        limits = self._limits
+        daily = rule.pages_only and rule.per_minute == _rate(limits.crawler_pages_per_day / 1440)
+        eases = rule.per_minute < _rate(limits.crawler_pages_per_hour / 60)
+        if not (daily and eases and _has_crawler_limits(account)):
+            return False
+        # Half, as a steady crawler gets well over that at the daily rate, and must keep it.
+        return account.day(account.newest + 1).served < limits.crawler_pages_per_day / 2
+
     def _breach(self, account: Account, now: float) -> Breach | None:
         """The strictest limit crossed. Also works out how long checking can be put off."""
         room = [float(self._limits.crawler_pages_per_hour), self._limits.crawler_gb_per_day * 1e9]
@@ -85,10 +98,12 @@ class FixedLimits:
         limits, end = self._limits, account.newest + 1
         hour, day = account.usage(end, 60), account.day(end)
         new_pages = account.total_pages - account.pardoned[0]
+        # Once throttled it may still have a day's pages, even if it wants them all in a few hours.
+        today = day.served if account.source in self._rules else day.pages
         breaches = []
         for pages, limit, minutes, period in (
             (hour.pages, limits.crawler_pages_per_hour, 60, "an hour"),
-            (day.pages, limits.crawler_pages_per_day, 1440, "a day"),
+            (today, limits.crawler_pages_per_day, 1440, "a day"),
         ):
             pages = min(pages, new_pages)
             room[0] = min(room[0], limit - pages)
@@ -139,9 +154,9 @@ class FixedLimits:
         if account is None:
             return False
         began, pages_then = self._terms.get(rule.source, (rule.created, account.total_pages))
-        rate: float = rule.per_minute
-        if rule.source.kind == "client" and not _has_crawler_limits(account):
-            rate = self._limits.client_pages_per_10_minutes / 20
+        rate = self._limits.client_pages_per_10_minutes / 20
+        if _has_crawler_limits(account):
+            rate = min(rule.per_minute or rate, self._limits.crawler_pages_per_day / 1440)
         keeps_on = account.total_pages - pages_then > max(10, rate * (now - began) / MINUTE)
         if not rule.pages_only:
             keeps_on |= account.usage(int(now // MINUTE), 60).requests > 60 * rate

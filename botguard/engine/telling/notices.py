@@ -33,8 +33,7 @@ class Notices:
             who or f"{name_of(rule.source, account)}.",
             action_line(rule, now, self._enforcing),
         )
-        known = self.incidents.open.get(key)
-        stage = known.stage + 1 if known else 0
+        stage = -rule.per_minute  # so only a rate stricter than any yet is told again
         incident = Incident("crawlers", "warning", self._title(rule), "\n".join(lines), now, stage)
         self.incidents.report(key, incident)
 
