@@ -2,7 +2,7 @@
 
     python -m benchmarks.footprint [burst] [steady] [idle] [flood] [year]
 
-All five take about 20 minutes. AWS, Slack, Pushover, DNS and the range feeds are stand-ins on
+All five take about half an hour. AWS, Slack, Pushover, DNS and the range feeds are stand-ins on
 loopback, so no figure includes the cost of a TLS handshake.
 """
 

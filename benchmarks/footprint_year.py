@@ -10,8 +10,8 @@ from botguard.model.text import DAY
 from tests.support.channels import FakeSlack
 from tests.support.daemon import START, Stepped, log_lines
 
-ROUND_SECONDS = 900
-LINES_EACH_ROUND = 50
+ROUND_SECONDS = 3600
+LINES_EACH_ROUND = 30
 
 
 class SwingingHost:
@@ -47,7 +47,9 @@ def megabytes_by_month(folder: Path, days: int = 365) -> list[float]:
         for day in range(days):
             guard.log.rename(f"{guard.log}.1")
             guard.append(
-                log_lines(guard.clock.now, 300, f"Mozilla/5.0 (compatible; New{day}Bot/1)")
+                log_lines(
+                    guard.clock.now + ROUND_SECONDS, 100, f"Mozilla/5.0 (compatible; New{day}Bot/1)"
+                )
             )
             for _ in range(rounds):
                 guard.append("".join(islice(lines, LINES_EACH_ROUND)).encode())
