@@ -64,6 +64,9 @@ def _particulars(config_path: Path, settings: Settings) -> Iterator[str]:
         writable.append(settings.state_dir)
     for path in writable:
         yield f"{'BindPaths' if is_hidden(path) else 'ReadWritePaths'}=-{_plain(path)}"
+    if any(path.is_relative_to("/root") for path in (*readable, *writable)):
+        # The empty /root that ProtectHome= mounts is closed to the service in newer systemd.
+        yield from ("ProtectHome=no", "TemporaryFileSystem=/root:ro /home:ro")
     if Path(botguard.__file__).is_relative_to(site.getusersitepackages()):
         yield f"Environment=PYTHONUSERBASE={_plain(Path(site.getuserbase()))}"
 

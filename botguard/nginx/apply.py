@@ -44,7 +44,7 @@ def apply_rules(rule_set: RuleSet, settings: Settings, directory: Directory, now
             if _changes(nginx, texts) or (nginx.master and not nginx.is_live()):
                 _install(nginx, texts, texts_for(()))
     except (BotguardError, OSError) as error:
-        return Applied(f"{error}. The rules in nginx are as they were.", False, shedding)
+        return Applied(f"{_cause(error)}. The rules in nginx are as they were.", False, shedding)
     problems = [_left_out(faults), _unenforced(nginx) if rule_set.rules else ""]
     return Applied(" ".join(filter(None, problems)), nginx.master is not None, shedding)
 
@@ -104,6 +104,12 @@ def _install(nginx: Instance, texts: Texts, empty: Texts) -> None:
             f"nginx's configuration was already broken: {earlier}. Fix that and check with nginx -t"
         )
     raise BotguardError(f"botguard's files clash with nginx's configuration: {objection}")
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return f"Cannot update {error.filename or 'the files for nginx'}: {error.strerror}"
+    return str(error)
 
 
 def _left_out(faults: list[str]) -> str:

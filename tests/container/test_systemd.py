@@ -182,8 +182,9 @@ def test_a_full_disk_leaves_the_old_rules_until_there_is_room(machine):
     wait_until(lambda: slack_has(machine, "No space left"))
     machine.run("nginx -t")
     assert is_throttled(machine)
-    machine.run("umount /etc/nginx/conf.d; systemctl start botguard-apply")
-    assert statuses(machine, address="192.0.2.50") == ["403"]
+    # Brings forward the retry that is due in a few minutes.
+    machine.run("umount /etc/nginx/conf.d; touch /var/lib/botguard/apply-requested")
+    wait_until(lambda: statuses(machine, address="192.0.2.50") == ["403"])
 
 
 def test_kill_9(machine):
