@@ -12,7 +12,7 @@ from botguard.model.status import EngineStatus
 from botguard.model.text import HOUR, MINUTE, printable
 from botguard.settings.schema import Settings
 
-_BACKLOG = 90  # seconds: an older line was not written since the last sample
+_LATE = 30  # seconds: a line from this long before the last sample is part of a backlog
 
 
 class Engine:
@@ -22,7 +22,7 @@ class Engine:
         """`name` is what alerts call the host. `saved` is every record that `save` has given."""
         self.parts = Parts(settings, directory, saved)
         self._name = printable(name, 60)
-        self._now = 0.0
+        self._now = self._sampled_at = 0.0
         self._backlog = False
 
     def handle(self, event: events.Event) -> list[Effect]:
@@ -95,7 +95,7 @@ class Engine:
     def _read(self, lines: events.Lines) -> None:
         parts, now = self.parts, self._now
         requests = parts.health.read(lines, now)
-        if requests and requests[0].time < now - _BACKLOG:
+        if requests and requests[0].time < self._sampled_at - _LATE:
             self._backlog = True
         for account in parts.traffic.count(requests):
             parts.upkeep.meet(account, now)
@@ -106,7 +106,7 @@ class Engine:
         parts = self.parts
         interval = parts.meter.read(sample)
         parts.cpu.observe(interval, self._backlog)
-        self._backlog = False
+        self._backlog, self._sampled_at = False, sample.time
         if interval is not None:
             parts.network.observe(interval, self._now)
             if interval.exceeded:

@@ -6,6 +6,7 @@ from ipaddress import ip_network
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 
 _IPV4_MAPPED = 0xFFFF << 32
+_MAPPED_PREFIX = _IPV4_MAPPED.to_bytes(16)[:12]
 
 LOOPBACK = ("127.0.0.0/8", "::1/128")
 # Not `ipaddress`'s is_private, which takes in the documentation and benchmarking ranges.
@@ -29,26 +30,26 @@ def number_of(address: str) -> int | None:
         return None
 
 
-def _prefix(address: str, ipv4_bits: int, ipv6_bits: int) -> str | None:
-    number = number_of(address)
-    if number is None:
+def _prefix(address: str, ipv4_bytes: int, ipv6_bytes: int) -> str | None:
+    try:
+        packed = inet_pton(AF_INET6 if ":" in address else AF_INET, address)
+    except (OSError, ValueError):
         return None
-    if number >> 32 == 0xFFFF:
-        spare = 32 - ipv4_bits
-        text = inet_ntop(AF_INET, ((number & 0xFFFFFFFF) >> spare << spare).to_bytes(4))
-        return f"{text}/{ipv4_bits}" if spare else text
-    spare = 128 - ipv6_bits
-    return f"{inet_ntop(AF_INET6, (number >> spare << spare).to_bytes(16))}/{ipv6_bits}"
+    if len(packed) == 16 and not packed.startswith(_MAPPED_PREFIX):
+        first = packed[:ipv6_bytes].ljust(16, b"\0")
+        return f"{inet_ntop(AF_INET6, first)}/{8 * ipv6_bytes}"
+    text = inet_ntop(AF_INET, packed[-4:][:ipv4_bytes].ljust(4, b"\0"))
+    return text if ipv4_bytes == 4 else f"{text}/{8 * ipv4_bytes}"
 
 
 def client_of(address: str) -> str | None:
     """The IPv4 address itself, or the IPv6 /64, which one subscriber usually holds whole."""
-    return _prefix(address, 32, 64)
+    return _prefix(address, 4, 8)
 
 
 def network_of(address: str) -> str | None:
     """The /24 or /48 around an address or a client."""
-    return _prefix(address.partition("/")[0], 24, 48)
+    return _prefix(address.partition("/")[0], 3, 6)
 
 
 def _span(network: str) -> tuple[int, int]:

@@ -54,14 +54,17 @@ class ModelledHost:
         events: list[Event] = [Instance(self._model.type, "standard"), self._sample(now, 0)]
         return [*events, CloudWatchPoints([CreditPoint(now, self.guarded.balance)])]
 
-    def background_cores(self, now: float) -> float:
-        return self._model.background_percent / 100 * self._model.type.vcpus
+    def background_seconds(self, start: float, end: float) -> float:
+        return self._model.background_percent / 100 * self._model.type.vcpus * (end - start)
 
     def sample(self, now: float, served: int, refused: int, sent: int) -> list[Event]:
         """The pages served and refused, and the bytes sent, are running totals."""
         model, elapsed = self._model, now - self._sampled_at
         most = model.type.vcpus * elapsed
-        used = self.background_cores(now) * elapsed + (served - self._served) * model.cpu_per_page
+        used = (
+            self.background_seconds(self._sampled_at, now)
+            + (served - self._served) * model.cpu_per_page
+        )
         wanted = min(most, used + (refused - self._refused) * model.cpu_per_page)
         used = min(most, used)
         self._sampled_at, self._served, self._refused = now, served, refused

@@ -19,9 +19,10 @@ from botguard.replay.host import ModelledHost
 from botguard.replay.merge import Entry
 from botguard.settings.schema import Settings
 
-# The daemon reads once a second. Sparse logs are taken in longer strides, of about this many lines.
+# The daemon reads once a second. Sparse logs are taken in longer strides, of about this many lines,
+# and the host is sampled less often while the log is quiet.
 _STRIDE_LINES = 50
-_SAMPLE_SECONDS = 60
+_SAMPLE_SECONDS, _QUIET_SAMPLE_SECONDS = 60, 300
 _LONGEST_SILENCE = 2 * DAY  # by then the balance has settled, and the rest of a gap is skipped
 _time, _request, _size = itemgetter(0), itemgetter(1), attrgetter("size")
 
@@ -43,7 +44,7 @@ class Replay:
         self._on_refusal = on_refusal
         self._now = self._next_sample = 0.0
         self._unread: list[Request] = []
-        self._sent = 0
+        self._sent = self._lines_then = 0
         self._spells: dict[Source, RuleSpell] = {}
 
     def run(self, chunks: Iterable[list[Entry]]) -> Replayed:
@@ -94,7 +95,11 @@ class Replay:
             if self._now > silent_since + _LONGEST_SILENCE:
                 self._next_sample = time // _SAMPLE_SECONDS * _SAMPLE_SECONDS
             self._tick(self._next_sample)
-            self._next_sample += _SAMPLE_SECONDS
+            quiet = False
+            if self._now % _QUIET_SAMPLE_SECONDS == 0:
+                lines = self.engine.parts.health.lines
+                quiet, self._lines_then = lines - self._lines_then < 2 * _STRIDE_LINES, lines
+            self._next_sample += _QUIET_SAMPLE_SECONDS if quiet else _SAMPLE_SECONDS
             if self._host:
                 served, saved = self.engine.parts.traffic.served_pages, self._gate.pages_saved
                 for event in self._host.sample(self._now, served, saved, self._sent):

@@ -45,7 +45,7 @@ def test_with_no_instance_type_only_the_fixed_limits_act(log):
     assert set(replayed["alerts"][0]) == {"time", "severity", "title", "text"}
     assert re.fullmatch(r"2024-01-25T00:1\d:\d\dZ", replayed["alerts"][0]["time"])
     rules = [(rule["source"], rule["per_minute"]) for rule in replayed["rules"]]
-    assert rules == [("ClaudeBot", 16), ("ClaudeBot", 3)]
+    assert rules == [("ClaudeBot", 16)]
 
 
 def test_the_balances_follow_from_the_pages_served(log, tmp_path):

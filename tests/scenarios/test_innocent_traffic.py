@@ -98,7 +98,7 @@ INNOCENT = (
 )
 
 
-@pytest.mark.parametrize(("seed", "assets"), zip(SEEDS, (True, False), strict=False))
+@pytest.mark.parametrize(("seed", "assets"), [(SEEDS[0], True), (SEEDS[1], False)])
 @pytest.mark.parametrize("add", INNOCENT)
 def test_it_meets_no_rule(add, seed, assets):
     scene = Scene(seed, hours=4.5, assets=assets)

@@ -85,7 +85,10 @@ class Scene:
         if instance:
             host = ModelledHost(HostModel(INSTANCE_TYPES[instance], 0.2, background))
             if load:
-                host.background_cores = lambda now: load((now - START) / HOUR) / 50
+                host.background_seconds = lambda start, end: sum(
+                    load((time - START) / HOUR) * 60 / 50
+                    for time in range(int(start), int(end), 60)
+                )
         met = Counter()
 
         def count(rule, entry):

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from botguard.engine.cpu.page_cost import PageCost
 from botguard.engine.cpu.swarm import hot_patterns, peoples_share
-from botguard.engine.traffic.behaviour import NOT_A_BROWSER, is_app
+from botguard.engine.traffic.behaviour import disowns_browser, is_app
+from botguard.engine.traffic.conduct import polls
 from botguard.engine.traffic.counting import Traffic
 from botguard.engine.traffic.identity import nameable
 from botguard.engine.traffic.sample import Page
@@ -46,6 +47,8 @@ class Suspects:
     def _is_faceless(self, page: Page) -> bool:
         client = page.client
         if client.loads_assets or is_app(page.agent, page.bot):
+            return False
+        if client.account and polls(client.account, int(self._now // MINUTE)):
             return False
         return self._assets_logged or not client.referred
 
@@ -118,7 +121,7 @@ class Suspects:
         return [(Source("agent", agent), part, evidence) for agent, part in strange]
 
     def _swarms(self, pages: list[Page], deficit: float) -> list[tuple[Source, list[Page], str]]:
-        pages = [page for page in pages if page.browser and not NOT_A_BROWSER(page.agent)]
+        pages = [page for page in pages if page.browser and not disowns_browser(page.agent)]
         pages = self._without_crowds(pages)
         if _clients(pages) < _MANY_CLIENTS or self._load(pages) < 0.3 * deficit:
             return []

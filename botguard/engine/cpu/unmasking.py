@@ -9,7 +9,7 @@ from botguard.engine.rules.book import Rulebook
 from botguard.engine.rules.control import EXPLAINS
 from botguard.engine.rules.rates import pass_percent
 from botguard.engine.traffic.account import Account
-from botguard.engine.traffic.conduct import PROTECTED, conduct, set_lone_addresses_apart
+from botguard.engine.traffic.conduct import PROTECTED, conduct, polls, set_lone_addresses_apart
 from botguard.engine.traffic.counting import Traffic
 from botguard.model.rules import Rule
 from botguard.model.text import MINUTE
@@ -80,10 +80,8 @@ class Unmasking:
             if not (main_cause and lasting) or (kind == "api" and pressure.level != "critical"):
                 return None
             rate, sign = _BROWSER_RATE, "the main cause of the host's pressure"
-        elif not is_disguised(account):
-            return None  # it gets a share
-        elif account.distinct <= 3 and per_minute < 2 * _BROWSER_RATE:
-            return None  # a monitor, or a page that refreshes itself
+        elif not is_disguised(account) or polls(account, end):  # the first gets a share instead
+            return None
         elif load < _A_CAUSE * pressure.deficit or active < 10 or per_minute < 3 * DISGUISED_RATE:
             return None
         else:

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from ipaddress import ip_network
 
-from botguard.engine.traffic.behaviour import IS_FEED, NOT_A_BROWSER
+from botguard.engine.traffic.behaviour import disowns_browser, is_feed
 from botguard.engine.traffic.standing import Standing
 from botguard.engine.traffic.targets import ASSET, EXEMPT, Targets
 from botguard.model.addresses import LOOPBACK, PRIVATE, NetworkSet, real_address
@@ -101,12 +101,13 @@ class Matcher:
 
     def _with_challenges(self, rules: list[Rule], request: Request) -> list[Rule]:
         """Challenges come last, and only for a browser's plain request for a page."""
-        challenges = [rule for rule in rules if rule.action == "challenge"]
-        others = [rule for rule in rules if rule.action != "challenge"]
-        challenges += [rule for regex, rule in self._swarms if regex.match(request.target)]
+        challenges = [rule for regex, rule in self._swarms if regex.match(request.target)]
+        others = rules and [rule for rule in rules if rule.action != "challenge"]
+        if len(others) < len(rules):
+            challenges = [rule for rule in rules if rule.action == "challenge"] + challenges
         if not challenges or request.user or request.method not in ("GET", "HEAD"):
             return others
-        spared = NOT_A_BROWSER(request.agent) or IS_FEED(request.target)
+        spared = disowns_browser(request.agent) or is_feed(request.target)
         return others if spared else others + challenges
 
 

@@ -1,6 +1,7 @@
 """The signs in one request that a person, or at least a browser, is behind it."""
 
 import re
+from functools import lru_cache
 
 from botguard.engine.traffic.clients import Client
 from botguard.engine.traffic.targets import ASSET, PAGE
@@ -9,8 +10,9 @@ from botguard.model.bots import Bot
 from botguard.model.patterns import UNCHALLENGED_AGENTS, UNCHALLENGED_TARGETS
 from botguard.model.requests import Request
 
-NOT_A_BROWSER = re.compile(UNCHALLENGED_AGENTS, re.IGNORECASE).search
-IS_FEED = re.compile(UNCHALLENGED_TARGETS, re.IGNORECASE).search
+_NOT_A_BROWSER = re.compile(UNCHALLENGED_AGENTS, re.IGNORECASE).search
+_FEED = re.compile(UNCHALLENGED_TARGETS, re.IGNORECASE).search
+_MAYBE_FEED = re.compile(r"feed|rss|atom|\.xml|\.git|/info/").search  # ten times as quick
 _APP_LIBRARY = re.compile(r"okhttp|Dalvik|CFNetwork|Dart|Alamofire", re.IGNORECASE).search
 WRITES = frozenset(("POST", "PUT", "PATCH", "DELETE"))
 _LOGINS = ("wp-login.php", "xmlrpc.php")  # these answer 200 to a wrong password
@@ -21,6 +23,16 @@ _ELSEWHERE = re.compile(
     r"\w+://(?:\w+\.)?(?:google|bing|yahoo|duckduckgo|baidu|yandex|facebook|reddit|t)"
     r"\.(?:com?\.)?[a-z]{2,3}(?:/|$)"
 ).match
+
+
+@lru_cache(256)
+def disowns_browser(agent: str) -> bool:
+    return bool(_NOT_A_BROWSER(agent))
+
+
+def is_feed(target: str) -> bool:
+    """Or a sitemap, or git: what programs fetch for people."""
+    return bool(_MAYBE_FEED(target.lower()) and _FEED(target))
 
 
 def may_be_same_site(referer: str) -> bool:
@@ -75,4 +87,4 @@ def watch_browsing(
 
 def _may_be_a_browser(bot: Bot, agent: str) -> bool:
     """An odd phone or an app's built-in browser can be taken for a bot."""
-    return not NOT_A_BROWSER(agent) if bot.pattern else "http" not in agent
+    return not disowns_browser(agent) if bot.pattern else "http" not in agent

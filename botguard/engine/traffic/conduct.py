@@ -69,6 +69,11 @@ def _far_heavier(heavy: list[Account], addresses: int, protected: bool, end: int
     return []
 
 
+def polls(client: Account, end: int) -> bool:
+    """A monitor with a browser's user agent, or a page that refreshes itself."""
+    return client.distinct <= 3 and _pace(client, end) < _SCRAPING_PER_MINUTE
+
+
 def _pace(client: Account, end: int) -> float:
     return client.usage(end, 10).pages / 10
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from botguard.engine.traffic.account import Account
-from botguard.engine.traffic.behaviour import IS_FEED, is_app
+from botguard.engine.traffic.behaviour import is_app, is_feed
 from botguard.engine.traffic.claims import Claims
 from botguard.engine.traffic.clients import Client
 from botguard.engine.traffic.ledger import Ledger
@@ -84,7 +84,7 @@ class Identities:
 
     def _unlisted(self, bot: Bot, request: Request) -> Account | None:
         agent = request.agent
-        if len(agent) > MAX_AGENT_BYTES or IS_FEED(request.target):  # a reader that no table has
+        if len(agent) > MAX_AGENT_BYTES or is_feed(request.target):  # a reader that no table has
             return None
         if account := self._ledger.accounts.get(Source("agent", agent)):
             return account
