@@ -71,6 +71,10 @@ def _typing_hint(text: str, error: tomllib.TOMLDecodeError) -> str:
         return '. The line has curly quotes: type straight ones (").'
     if re.search("[\u00a0\u200b\u3000\ufeff]", line):
         return ". The line has a no-break or invisible space: retype it."
+    if line.startswith("```"):
+        return ". The line is a Markdown fence: remove it, and the one at the end."
+    if "\r" in line.rstrip():
+        return ". Lines end in a bare carriage return: save the file with Unix line endings."
     if "\0" in text:
         return ". The file looks like UTF-16: save it as UTF-8."
     if re.match(r"\s*format\b", line):

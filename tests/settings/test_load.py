@@ -53,6 +53,8 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(load, typed):
         ("[rules]\nduration = 6", "rules.duration: expected a length of time with its unit"),
         ("mode = \u201cenforce\u201d", "curly quotes"),
         ("mode =\u00a0'enforce'", "no-break"),
+        (f"```toml\n{CLEAN}```", "Markdown fence"),
+        (CLEAN.replace("\n", "\r"), "carriage return"),
         ("mode = enforce", "Text needs quotes"),
         ('[logs]\nformat = "$remote_addr "$request""', "single quotes"),
         ('[pages]\nassets = ["(css"]', "not a regular expression"),

@@ -80,11 +80,11 @@ class Unmasking:
             if not (main_cause and lasting) or (kind == "api" and pressure.level != "critical"):
                 return None
             rate, sign = _BROWSER_RATE, "the main cause of the host's pressure"
-        elif not is_disguised(account) or polls(account, end):  # the first gets a share instead
-            return None
-        elif load < _A_CAUSE * pressure.deficit or active < 10 or per_minute < 3 * DISGUISED_RATE:
-            return None
         else:
+            heavy = load >= _A_CAUSE * pressure.deficit and per_minute >= 3 * DISGUISED_RATE
+            # One that is not hiding gets a share instead.
+            if not (heavy and active >= 10 and is_disguised(account)) or polls(account, end):
+                return None
             rate, sign = DISGUISED_RATE, "not acting like a browser"
         return Flood(source, per_minute, load, f"{per_minute:,.0f} pages a minute, {sign}"), rate
 

@@ -7,7 +7,7 @@ from botguard.engine.traffic.account import ADDRESS_SLOTS, Account
 from botguard.engine.traffic.standing import Addresses, Standing
 from botguard.model.addresses import client_of, network_of, number_of
 
-GENERATION = 12_000
+GENERATION = 9000
 _HOST_BITS = 2**64 - 1
 _client_of = lru_cache(2048)(client_of)
 

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from botguard.engine.traffic.account import Account, Usage
+from botguard.engine.traffic.identity import HEAVY_PAGES
 from botguard.engine.traffic.ledger import Ledger
 from botguard.model.addresses import NetworkSet, network_of
 
@@ -71,7 +72,8 @@ def _far_heavier(heavy: list[Account], addresses: int, protected: bool, end: int
 
 def polls(client: Account, end: int) -> bool:
     """A monitor with a browser's user agent, or a page that refreshes itself."""
-    return client.distinct <= 3 and _pace(client, end) < _SCRAPING_PER_MINUTE
+    watched = client.total_pages >= HEAVY_PAGES + 10  # its targets count only from its promotion
+    return watched and client.distinct <= 3 and _pace(client, end) < _SCRAPING_PER_MINUTE
 
 
 def _pace(client: Account, end: int) -> float:
