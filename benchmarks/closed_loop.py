@@ -1,6 +1,6 @@
 """The whole loop for real: nginx, a backend that burns CPU, a crawler, visitors and the daemon.
 
-Run `.venv/bin/python -m benchmarks.closed_loop` on an otherwise idle machine. It takes up to 20
+Run `.venv/bin/python -m benchmarks.closed_loop` on an otherwise idle machine. It takes up to 15
 minutes, as the daemon reviews the host every five. Only CloudWatch is a stand-in: it says once that
 a t4g.micro's balance is 140 of 288. It exits with 1 if a target is missed.
 """
@@ -98,8 +98,8 @@ def main() -> None:
         try:
             random = Random(1)
             before, _, answers = phase(nginx, random, PHASE - 5)
-            answers += phase(nginx, random, PHASE)[2]
-            after, other, last_answers = phase(nginx, random, PHASE)
+            answers += phase(nginx, random, 30)[2]  # the review falls here
+            after, other, last_answers = phase(nginx, random, PHASE - 30)
             status = daemon.status()
         finally:
             daemon.stop()

@@ -77,7 +77,7 @@ class Replay:
                 end = bisect_left(entries, self._next_sample, start, key=_time)
             self._serve(entries[start:end])
             if len(self._unread) >= _STRIDE_LINES:
-                self._tick(max(self._now, _time(entries[end - 1])))
+                self._read()
             start = end
 
     def _start(self, time: float) -> None:
@@ -94,7 +94,9 @@ class Replay:
         while self._next_sample <= time:
             if self._now > silent_since + _LONGEST_SILENCE:
                 self._next_sample = time // _SAMPLE_SECONDS * _SAMPLE_SECONDS
-            self._tick(self._next_sample)
+            self._read()
+            self._now = self._next_sample
+            self.tell(Tick(self._now))
             quiet = False
             if self._now % _QUIET_SAMPLE_SECONDS == 0:
                 lines = self.engine.parts.health.lines
@@ -114,11 +116,11 @@ class Replay:
         self._sent += sum(map(_size, requests))
         self._unread += requests
 
-    def _tick(self, now: float) -> None:
+    def _read(self) -> None:
         """One round, as the daemon makes it: the time, then the lines written since the last."""
-        self._now = now
-        self.tell(Tick(now))
         if self._unread:
+            self._now = max(self._now, self._unread[-1].time)
+            self.tell(Tick(self._now))
             self.tell(Lines("", self._unread))
             self._unread = []
 

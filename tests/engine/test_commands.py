@@ -28,7 +28,16 @@ def test_a_manual_rule_takes_effect_at_once_and_ends_on_time(typed, source):
 
 
 @pytest.mark.parametrize(
-    "target", ["127.0.0.1", "10.0.0.0/24", "172.70.1.1", "Googlebot", "192.0.2.7", "198.0.0.0/8"]
+    "target",
+    [
+        "127.0.0.1",
+        "10.0.0.0/24",
+        "172.70.1.1",
+        "Googlebot",
+        "192.0.2.7",
+        "66.249.66.1",
+        "198.0.0.0/8",
+    ],
 )
 def test_a_rule_on_loopback_a_proxy_or_a_search_engine_asks_for_force(target):
     guard = Guard()

@@ -2,11 +2,11 @@ import pytest
 
 from botguard.model.effects import Verify
 from botguard.model.errors import ConfigError
-from botguard.model.events import OwnAddresses, PublishedRanges, Verified
+from botguard.model.events import Lines, OwnAddresses, PublishedRanges, Verified
 from botguard.model.text import DAY, HOUR, MINUTE
 from botguard.replay.incident import BROWSERS, GOOGLEBOT, SITE
 from tests.support.engine import CLAUDEBOT, Guard
-from tests.support.traffic import CHROME, crawler_agent
+from tests.support.traffic import CHROME, crawler_agent, page
 
 SPECIAL = ["127.0.0.1", "::1", "10.1.2.3", "169.254.1.1", "fd00::7", "198.51.100.4", "203.0.113.80"]
 
@@ -97,6 +97,18 @@ def test_a_verified_address_is_the_crawler_however_heavy():
     assert Verify("Googlebot", "198.19.0.7") in guard.effects
     guard.tell(Verified("Googlebot", "192.0.2.7", "verified"))
     guard.ask(9000, GOOGLEBOT, "192.0.2.7")
+    assert not guard.rules
+
+
+def test_reading_robots_txt_does_not_part_an_address_from_its_crawler():
+    guard = Guard()
+    for _ in range(30):
+        for address in ("192.0.2.1", "192.0.2.2"):
+            guard.ask(100, GOOGLEBOT, address)
+            requests = [
+                page(guard.now, address, GOOGLEBOT, t) for t in ("/a",) * 99 + ("/robots.txt",)
+            ]
+            guard.tell(Lines("access.log", requests))
     assert not guard.rules
 
 

@@ -57,7 +57,7 @@ class Loads:
     def demands(self, end: int, deficit: float) -> list[Demand]:
         demands = []
         for account in (*self._automated(end, 60), *self._heavy_tools(end, deficit)):
-            minutes = max(20, min(_MINUTES, end - int(account.first_seen // MINUTE)))
+            minutes = account.minutes_known(end, _MINUTES)
             wanted, hour = (
                 self._wanted(account, account.usage(end, minutes), minutes),
                 account.usage(end, 60),

@@ -94,7 +94,7 @@ class CpuPressure:
         actual = curve(net, cap, earned, [rate + max(0, used - ordinary) for rate in ahead])
         lowest = min(curve(net, cap, earned, [rate + wanted - ordinary for rate in ahead]))
         # What lies above the mark may be spent over a day, and what is missing is made up.
-        afford = earned - fmean(ahead) + (net - 0.9 * half) / HOURS
+        afford = earned - (fmean(ahead) if usual else ordinary) + (net - 0.9 * half) / HOURS
         # An empty standard instance is held to its baseline, which hides how much is wanted.
         shortfall = max(wanted - earned, earned if balance.starved else earned / 4)
         empty_in = max(net, 0) / (used - earned) if used > earned else None

@@ -6,6 +6,7 @@ from botguard.engine.rules.book import AUTOMATIC, MAX_BY_OPERATOR, RELEASE_HOLDS
 from botguard.engine.rules.rates import pass_percent
 from botguard.engine.telling.incidents import Incidents
 from botguard.engine.telling.naming import done, handle, name_of, terms
+from botguard.engine.traffic.conduct import SEARCH_HOMES
 from botguard.engine.traffic.counting import Traffic
 from botguard.model.addresses import client_of
 from botguard.model.bots import Directory
@@ -133,6 +134,8 @@ class Commands:
             return "is a proxy or a CDN, so the rule would hit everyone behind it"
         if addresses.has_local(network):
             return "is loopback, private or this host's own"
+        if SEARCH_HOMES.overlaps(network):
+            return "is used by a search engine"
         claimed = {
             account.within.key
             for account in self._traffic.ledger.clients_in(network)

@@ -45,9 +45,10 @@ class FixedLimits:
             return None
         breach = self._breach(account, now)
         end = account.newest + 1
-        if breach and set_lone_addresses_apart(self._traffic.ledger, account, end):
-            breach = self._breach(account, now)
         old = self._rules.get(account.source)
+        is_news = breach and (old is None or _stricter(breach, old))
+        if is_news and set_lone_addresses_apart(self._traffic.ledger, account, end):
+            breach = self._breach(account, now)
         if old and self._has_pages_left_today(old, account):
             hourly = _rate(self._limits.crawler_pages_per_hour / 60)
             self._book.put("limit", replace(old, per_minute=hourly))
@@ -88,8 +89,9 @@ class FixedLimits:
             breaches += self._as_client(account, room, now)
         if _has_crawler_limits(account):
             breaches += self._as_crawler(account, room)
+        recheck = min(max(_RECHECK_PAGES, account.total_pages / 10), 5 * _RECHECK_PAGES)
         account.check_at = (
-            account.total_pages + (room[0] + 1 if room[0] >= 0 else _RECHECK_PAGES),
+            account.total_pages + (room[0] + 1 if room[0] >= 0 else recheck),
             account.total_bytes + (room[1] + 1 if room[1] >= 0 else 1e8),
         )
         return min(breaches, key=lambda b: (b.action != "block", b.per_minute), default=None)

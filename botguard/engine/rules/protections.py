@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from botguard.engine.rules.treatments import Treatments
 from botguard.engine.traffic.account import Account
+from botguard.engine.traffic.conduct import SEARCH_HOMES
 from botguard.engine.traffic.counting import Traffic
 from botguard.model.bots import Bot, Directory
 from botguard.model.rules import Action, Rule, Source
@@ -58,6 +59,8 @@ class Protections:
             return reason
         if owners := self._traffic.claims.owners(source.key):
             return f"{min(owners)} really comes from there"
+        if SEARCH_HOMES.overlaps(source.key):
+            return "a search engine has long crawled from there"
         if source.kind == "network" and self._traffic.visitors.come_from(source.key):
             return "real visitors come from there"
         return None

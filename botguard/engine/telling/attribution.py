@@ -36,7 +36,7 @@ class Attribution:
         accounts = [self._ledger.pool, *self._ledger.active(end, minutes)]
         parts = usages = [account.usage(end, minutes) for account in accounts]
         # Soon after a start, shares are of the time measured; and at first, of its average.
-        if 0 < measured < 5 * MINUTE:
+        if 0 < measured < 2 * MINUTE:
             scale = hours * HOUR / measured
             cpu_seconds, nic_bytes = scale * cpu_seconds, scale * nic_bytes
         elif 0 < measured < (minutes - 2) * MINUTE:
@@ -45,20 +45,17 @@ class Attribution:
         cpus = [self._cost.of(part.served, part.seconds) for part in parts]
         all_cpu = max(cpu_seconds, sum(cpus))
         all_bytes = max(nic_bytes, sum(part.bytes for part in parts), 1)
-        costs = [
-            Cost(
-                account,
-                now,
-                usage.pages / hours,
-                usage.refused_requests / hours,
-                usage.bytes / hours,
-                self._cost.of(usage.served, usage.seconds) / hours,
-                cpu / all_cpu if cpu_seconds else None,
-                part.bytes / all_bytes,
-            )
-            for account, usage, part, cpu in zip(accounts, usages, parts, cpus, strict=True)
-            if usage.requests
-        ]
+        costs = []
+        for account, usage, part, cpu in zip(accounts, usages, parts, cpus, strict=True):
+            # An hour's figures are totals. Shorter ones are rates, so a newcomer's age counts.
+            unseen = minutes - account.minutes_known(end, minutes) if minutes < 60 else 0
+            span = hours - unseen / 60
+            amounts = (usage.pages, usage.refused_requests, usage.bytes)
+            pages, refused, sent = (amount / span for amount in amounts)
+            spent = self._cost.of(usage.served, usage.seconds) / span
+            shares = (cpu / all_cpu if cpu_seconds else None, part.bytes / all_bytes)
+            if usage.requests:
+                costs.append(Cost(account, now, pages, refused, sent, spent, *shares))
         return sorted(costs, key=lambda c: (-c.cpu_per_hour, -c.pages_per_hour, c.account.source))
 
     def dollars_per_day(self, cost: Cost) -> float:

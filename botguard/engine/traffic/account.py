@@ -71,15 +71,27 @@ class Account:
         self.loads_assets = False
         self.shared = False  # many people are behind it
 
-    def charge(self, minute: int, page: bool, refused: bool, size: int, seconds: float) -> Cell:
+    def charge(
+        self,
+        minute: int,
+        page: bool,
+        refused: bool,
+        size: int,
+        seconds: float,
+        trusted: bool,
+        verified: bool,
+    ) -> Cell:
         cell = self.minutes.get(minute) or self._open_minute(minute)
         cell[REQUESTS] += 1
         cell[BYTES] += size
         self.total_bytes += size
         if page:
             cell[PAGES] += 1
-            cell[SECONDS] += seconds
             self.total_pages += 1
+            if seconds or trusted or verified:
+                cell[SECONDS] += seconds
+                cell[TRUSTED] += trusted
+                cell[VERIFIED] += verified
         if refused:
             cell[REFUSED_REQUESTS] += 1
             cell[REFUSED_PAGES] += page
@@ -127,6 +139,10 @@ class Account:
         first = (end - 1) // 60 - 23
         old = (cell for hour, cell in self.hours.items() if hour >= first)
         return _sum((*old, *(c for minute, c in self.minutes.items() if minute // 60 >= first)))
+
+    def minutes_known(self, end: int, most: int) -> int:
+        """What to divide by for a rate: a newcomer has not been here for the whole window."""
+        return min(most, max(5, end - int(self.first_seen // 60)))
 
     def active_minutes(self, end: int, minutes: int) -> int:
         return sum(minute in self.minutes for minute in range(end - minutes, end))

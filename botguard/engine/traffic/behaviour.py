@@ -5,15 +5,16 @@ from functools import lru_cache
 
 from botguard.engine.traffic.clients import Client
 from botguard.engine.traffic.targets import ASSET, PAGE
-from botguard.engine.traffic.visitors import NOTE_AGAIN, Visitors
+from botguard.engine.traffic.visitors import Visitors
 from botguard.model.bots import Bot
 from botguard.model.patterns import UNCHALLENGED_AGENTS, UNCHALLENGED_TARGETS
 from botguard.model.requests import Request
+from botguard.model.text import HOUR
 
 _NOT_A_BROWSER = re.compile(UNCHALLENGED_AGENTS, re.IGNORECASE).search
 _FEED = re.compile(UNCHALLENGED_TARGETS, re.IGNORECASE).search
 _MAYBE_FEED = re.compile(r"feed|rss|atom|\.xml|\.git|/info/").search  # ten times as quick
-_APP_LIBRARY = re.compile(r"okhttp|Dalvik|CFNetwork|Dart|Alamofire", re.IGNORECASE).search
+_APP_LIBRARY = lru_cache(256)(re.compile(r"(?i)okhttp|Dalvik|CFNetwork|Dart|Alamofire").search)
 WRITES = frozenset(("POST", "PUT", "PATCH", "DELETE"))
 _LOGINS = ("wp-login.php", "xmlrpc.php")  # these answer 200 to a wrong password
 
@@ -72,7 +73,7 @@ def watch_browsing(
     """Learn from a request that has a referer, or is for an asset."""
     if kind == PAGE:
         client.referred = True
-        if client.total < 2 or client.loads_assets:
+        if client.total < 2:
             return
         first = False
     elif client.loads_assets or (kind == ASSET and _is_for_a_page(request)):
@@ -80,9 +81,10 @@ def watch_browsing(
         client.loads_assets = True
     else:
         return
-    due = first or request.time > client.noted + NOTE_AGAIN
-    if due and (bot is None or _may_be_a_browser(bot, request.agent)):
-        visitors.note(client, request.agent, request.time, client.loads_assets)
+    if first or request.time > client.note_at:
+        client.note_at = request.time + HOUR
+        if bot is None or _may_be_a_browser(bot, request.agent):
+            visitors.note(client, request.agent, request.time, client.loads_assets)
 
 
 def _may_be_a_browser(bot: Bot, agent: str) -> bool:

@@ -6,9 +6,11 @@ from zlib import crc32
 from botguard.engine.traffic.account import ADDRESS_SLOTS, Account
 from botguard.engine.traffic.standing import Addresses, Standing
 from botguard.model.addresses import client_of, network_of, number_of
+from botguard.model.text import MINUTE
 
-GENERATION = 9000
+MAX_CLIENTS = 24_000
 _HOST_BITS = 2**64 - 1
+_MARKS = tuple(range(ADDRESS_SLOTS))  # shared, so that a client's mark takes no memory
 _client_of = lru_cache(2048)(client_of)
 
 
@@ -25,8 +27,7 @@ class Client:
         "key",
         "loads_assets",
         "mark",
-        "network",
-        "noted",
+        "note_at",
         "pages",
         "referred",
         "since",
@@ -34,9 +35,8 @@ class Client:
         "total",
     )
 
-    def __init__(self, key: str, network: str, standing: Standing, mark: int) -> None:
+    def __init__(self, key: str, standing: Standing, mark: int) -> None:
         self.key = key
-        self.network = network
         self.standing = standing
         self.mark = mark
         self.account: Account | None = None
@@ -47,7 +47,14 @@ class Client:
         self.referred = False  # it has sent a referer with a page
         self.loads_assets = False
         self.agents = 0  # a bit for each user agent that it has shown
-        self.noted = 0.0  # when it was last recorded as a visitor
+        self.note_at = 0.0  # when it is next worth recording as a visitor
+
+    @property
+    def network(self) -> str:
+        """Worked out each time: keeping it would take a sixth of the table's memory."""
+        if self.standing == "public" and ":" not in self.key:  # so a valid IPv4 address
+            return self.key.rpartition(".")[0] + ".0/24"
+        return network_of(self.key) or self.key
 
     def shows(self, agent: str) -> int:
         """Roughly how many user agents it has now shown."""
@@ -56,33 +63,34 @@ class Client:
 
 
 class Clients:
-    """Two generations: a client not seen while the young one fills twice is forgotten."""
-
     def __init__(self, addresses: Addresses) -> None:
         self._addresses = addresses
         self._version = addresses.version
-        self.young: dict[str, Client] = {}
-        self._old: dict[str, Client] = {}
+        self.known: dict[str, Client] = {}
 
     def find(self, address: str) -> Client:
-        """For an address that is not in `young` under its own spelling."""
+        """For an address that is not in `known` under its own spelling."""
         key = (_client_of(address) or address) if ":" in address else address
-        client = self.young.get(key)
+        client = self.known.get(key)
         if client is None:
-            client = self._old.pop(key, None) or self._meet(key)
-            if len(self.young) >= GENERATION:
-                self._old = self.young.copy()
-                self.young.clear()
-            self.young[key] = client
+            if len(self.known) >= MAX_CLIENTS:
+                self._forget_half()
+            mark = _MARKS[fingerprint(key) % ADDRESS_SLOTS]
+            client = self.known[key] = Client(key, self._standing(key), mark)
         return client
 
-    def _meet(self, key: str) -> Client:
-        standing = self._standing(key)
-        if standing == "public" and ":" not in key:  # so a valid IPv4 address: the quick way
-            network = key.rpartition(".")[0] + ".0/24"
-        else:
-            network = network_of(key) or key
-        return Client(key, network, standing, fingerprint(key) % ADDRESS_SLOTS)
+    def _forget_half(self) -> None:
+        """Keep the newest, and those that came back lately, so that a swarm hides nobody."""
+        clients = list(self.known.values())
+        lately = clients[-1].since - 20 * MINUTE
+        back = [
+            c
+            for c in clients
+            if (c.account and not c.account.closed) or (c.total > 1 and c.since > lately)
+        ]
+        kept = back[-MAX_CLIENTS // 4 :] + clients[-MAX_CLIENTS // 4 :]
+        self.known.clear()
+        self.known.update((client.key, client) for client in kept)
 
     def _standing(self, key: str) -> Standing:
         address, _, prefix = key.partition("/")
@@ -96,5 +104,5 @@ class Clients:
     def refresh_standings(self) -> None:
         if self._version != self._addresses.version:
             self._version = self._addresses.version
-            for client in (*self.young.values(), *self._old.values()):
+            for client in self.known.values():
                 client.standing = self._standing(client.key)

@@ -13,7 +13,7 @@ Conduct = Literal["browser", "api", "tool", "script"]
 PROTECTED = ("search", "ai-user", "monitor", "feed")
 
 # Where Google and Bing have crawled from for many years. Only ever a reason to leave one alone.
-_SEARCH_HOMES = NetworkSet(
+SEARCH_HOMES = NetworkSet(
     ("66.249.64.0/19", "40.77.167.0/24", "52.167.144.0/24", "157.55.39.0/24", "207.46.13.0/24")
 )
 
@@ -44,7 +44,7 @@ def set_lone_addresses_apart(ledger: Ledger, crawler: Account, end: int) -> bool
         lone = _far_heavier(addresses, crawler.distinct, category in PROTECTED, end)
     lone = [address for address in lone if not address.day(end).verified]
     if category == "search":
-        lone = [address for address in lone if not _SEARCH_HOMES.overlaps(address.source.key)]
+        lone = [address for address in lone if not SEARCH_HOMES.overlaps(address.source.key)]
     if category in PROTECTED:
         lone = [address for address in lone if _pace(address, end) >= _SCRAPING_PER_MINUTE]
     for address in lone:

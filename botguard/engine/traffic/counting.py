@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from botguard.engine.traffic.account import REFERRED, TARGET_SLOTS, TRUSTED, VERIFIED, Account
+from botguard.engine.traffic.account import REFERRED, TARGET_SLOTS, Account
 from botguard.engine.traffic.behaviour import (
     WRITES,
     is_app,
@@ -27,6 +27,7 @@ from botguard.settings.schema import Settings
 
 REFUSALS = frozenset((403, 429, 444))
 _LONGEST_PAGE = 10.0  # seconds: longer is a slow reader or a long poll, not CPU
+_LARGE = 100_000  # bytes: smaller assets do not make a client heavy
 _SHARED_AGENTS = 3  # so many browsers at one address are several people
 
 
@@ -48,63 +49,65 @@ class Traffic:
         self.served_seconds = 0.0
         self.usual_seconds = 0.0  # stands in on lines with no time, where others have one
 
-    def count(self, requests: Sequence[Request]) -> Iterable[Account]:
+    # One long function on purpose: each call made for every line costs a few percent.
+    def count(self, requests: Sequence[Request]) -> Iterable[Account]:  # noqa: C901
         """Returns the accounts that were charged."""
         self._clients.refresh_standings()
         self.fronts.all_lines += len(requests)
-        young, kinds, classify = self._clients.young, self.targets.cache, self._classify
+        known, kinds, classify = self._clients.known, self.targets.cache, self._classify
         proxies = self.addresses.trusted or None
-        pool, sample = self.ledger.pool, self.sample
-        identities, floods = self.identities, self.identities.watching_floods
+        pool, sample, identities = self.ledger.pool, self.sample, self.identities
         charged: dict[Account, None] = {}
+        last_time, minute, served, served_seconds = 0.0, 0, 0, 0.0
 
         for request in requests:
             time, address, method, target, status, size, referer, agent, user, _, hops, took = (
                 request
             )
+            if time != last_time:
+                last_time, minute = time, int(time // 60)
             if hops and proxies:
                 address = real_address(address, hops, proxies)
-            client = young.get(address) or self._clients.find(address)
+            client = known.get(address) or self._clients.find(address)
             bot = classify(agent)
             kind = kinds.get(target) or self.targets.kind(target)
-            minute, page, refused = int(time // 60), kind == PAGE, status in REFUSALS
-            seconds = 0.0
-            if page and not refused:
-                seconds = self.usual_seconds if took is None else min(took, _LONGEST_PAGE)
-                self.served_pages += 1
-                self.served_seconds += seconds
-            client.total += page
-            if referer or kind == ASSET:
+            page, refused, trusted, seconds = kind == PAGE, status in REFUSALS, False, 0.0
+            if page:
+                client.total += 1
+                trusted = (user != "" or method in WRITES) and is_trusted(request)
+                if not refused:
+                    seconds = self.usual_seconds if took is None else min(took, _LONGEST_PAGE)
+                    served += 1
+                    served_seconds += seconds
+            if (referer or kind == ASSET) and (not client.loads_assets or time > client.note_at):
                 watch_browsing(self.visitors, client, request, kind, bot)
 
-            if bot or client.account or client.standing != "public" or kind == EXEMPT:
+            named, verified = None, False
+            if bot or client.account or client.standing != "public" or identities.watching_floods:
                 named, verified = self._name(client, request, address, bot, kind)
-            else:  # most lines: a browser that is too light for an account
+            elif page or size > _LARGE:  # most lines are a browser's, too light for an account
                 identities.client(client, None, time, page, size)
-                named = identities.flood(client, agent, target, time) if floods else None
-                verified = False
-            own = client.account
-            trusted = page and (bool(user) or method in WRITES) and is_trusted(request)
-            if named is not None:
-                cell = named.charge(minute, page, refused, size, seconds)
-                cell[TRUSTED] += trusted
-                cell[VERIFIED] += page and verified
-                named.marks[client.mark] = 1
-                charged[named] = None
-            elif own is None:
-                pool.charge(minute, page, refused, size, seconds)
+            own = client.account if kind != EXEMPT else None
             if own is not None:
-                cell = own.charge(minute, page, refused, size, seconds)
-                cell[TRUSTED] += trusted
-                cell[VERIFIED] += page and verified
-                cell[REFERRED] += page and may_be_same_site(referer)
+                cell = own.charge(minute, page, refused, size, seconds, trusted, verified)
+                if referer and page and may_be_same_site(referer):
+                    cell[REFERRED] += 1
                 self._describe(own, client, request, bot, named)
                 charged[own] = None
-            if page and named is None and not trusted and client.standing == "public":
+            if named is not None:
+                named.charge(minute, page, refused, size, seconds, trusted, verified)
+                named.marks[client.mark] = 1
+                charged[named] = None
+                continue
+            if own is None:
+                pool.charge(minute, page, refused, size, seconds, False, False)
+            if page and not trusted and client.standing == "public":
                 sample.countdown -= 1
                 if not sample.countdown:
                     sample.take(time, client, agent, target, bot, seconds)
 
+        self.served_pages += served
+        self.served_seconds += served_seconds
         self.ledger.changed.update(charged, [pool])
         return charged
 
@@ -123,7 +126,11 @@ class Traffic:
             return None, False
         if kind == EXEMPT or (bot is not None and is_sites_own_call(request)):
             return None, False
-        if standing == "public" and client.account is None:
+        if (
+            standing == "public"
+            and client.account is None
+            and (kind == PAGE or request.size > _LARGE)
+        ):
             identities.client(client, bot, request.time, kind == PAGE, request.size)
         if bot is not None:
             named, verified = identities.crawler(bot, request, client, address)
@@ -137,10 +144,9 @@ class Traffic:
         self, own: Account, client: Client, request: Request, bot: Bot | None, named: Account | None
     ) -> None:
         own.within = named.source if named else None
-        own.bot = bot
         own.marks[fingerprint(request.target) % TARGET_SLOTS] = 1
         own.loads_assets |= client.loads_assets
-        own.app = is_app(request.agent, bot)
-        if bot is None and request.referer and not own.shared:
-            browsers = client.loads_assets or not self.visitors.assets_are_logged
-            own.shared = browsers and client.shows(request.agent) >= _SHARED_AGENTS
+        own.bot, own.app = bot, is_app(request.agent, bot)
+        if bot is None and request.referer:
+            browsers = own.loads_assets or not self.visitors.assets_are_logged
+            own.shared = browsers and (own.shared or client.shows(request.agent) >= _SHARED_AGENTS)

@@ -37,24 +37,25 @@ class Identities:
         self._light_agents: dict[str, int] = {}
         self._source = lru_cache(2048)(Source)
         self._swarms: list[tuple[re.Pattern[str], Source]] = []
-        self._floods: dict[str, Source] = {}  # by network, or by user agent
+        self._networks: dict[str, Source] = {}
+        self._agents: dict[str, Source] = {}
         self.watching_floods = False
 
     def watch_floods(self, sources: Iterable[Source]) -> None:
         """Networks, agents and swarms have accounts only while they have rules."""
         ruled = list(sources)
         self._swarms = [(re.compile(swarm_regex(s.key)), s) for s in ruled if s.kind == "swarm"]
-        self._floods = {s.key: s for s in ruled if s.kind in ("network", "agent")}
-        self.watching_floods = bool(self._swarms or self._floods)
+        self._networks = {source.key: source for source in ruled if source.kind == "network"}
+        self._agents = {source.key: source for source in ruled if source.kind == "agent"}
+        self.watching_floods = bool(self._swarms or self._networks or self._agents)
 
     def flood(self, client: Client, agent: str, target: str, time: float) -> Account | None:
-        source = self._floods.get(client.network)
-        if source is None or source.kind != "network":
-            source = self._floods.get(agent)
-            if source is not None and source.kind != "agent":  # an agent spelled as a network
-                source = None
+        source = self._networks.get(client.network) if self._networks else None
+        source = source or self._agents.get(agent)
         if source is None and not client.loads_assets:
-            source = next((swarm for regex, swarm in self._swarms if regex.match(target)), None)
+            for regex, swarm in self._swarms:
+                if regex.match(target):
+                    return self._ledger.open(swarm, None, time)
         return source and self._ledger.open(source, None, time)
 
     def crawler(
@@ -72,7 +73,7 @@ class Identities:
             verified = verdict == "verified"
             if not verified and (verdict == "spoofed" or self._claims.has_ranges(bot)):
                 if own is None:
-                    return self._ledger.open(Source("impostor", bot.name), bot, time), False
+                    return self._ledger.open(self._source("impostor", bot.name), bot, time), False
                 own.spoofed = verdict == "spoofed"
                 if not own.apart:
                     self._ledger.set_apart(own)

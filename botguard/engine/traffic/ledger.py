@@ -69,8 +69,8 @@ class Ledger:
 
     def _drop_lightest(self, end: int) -> None:
         def weight(account: Account) -> float:
-            day = account.day(end)
-            return day.pages + day.bytes / 1e6
+            idle_minutes = max(0, end - account.newest)
+            return (account.total_pages + account.total_bytes / 1e6) / (10 + idle_minutes)
 
         spare = [a for a in self.accounts.values() if a.source not in self.pinned]
         for account in sorted(spare, key=weight)[: MAX_ACCOUNTS // 4]:

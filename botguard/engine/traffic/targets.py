@@ -21,7 +21,7 @@ class Targets:
         self.cache: dict[str, int] = {}
 
     def kind(self, target: str) -> int:
-        path = target.partition("?")[0]
+        path = target.partition("?")[0] if "?" in target else target
         kind = ASSET if self._asset(path) and not self._not_asset(path) else PAGE
         if self._exempt(target):
             kind = EXEMPT

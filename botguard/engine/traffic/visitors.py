@@ -11,7 +11,6 @@ from botguard.model.text import DAY, HOUR
 MAX_REMEMBERED = 2000
 AGENTS_KEPT = 7 * DAY
 NETWORKS_KEPT = DAY
-NOTE_AGAIN = HOUR
 _NOVELTY_OVER = 20  # visitors
 _FAR_OLDER = {"Chrome": 6, "Firefox": 12, "Version": 3}  # Firefox's ESR lags by up to a year
 _VERSION = re.compile(r"(Chrome|Firefox|Version)/(\d{1,4})")
@@ -45,7 +44,6 @@ class Visitors:
         self._matches: dict[str, bool] = {}
 
     def note(self, client: Client, agent: str, time: float, loaded_asset: bool) -> None:
-        client.noted = time
         # A referer is easily forged, so it vouches for an agent only where no assets are logged.
         if loaded_asset or not self.assets_are_logged:
             agent = agent[:MAX_AGENT_BYTES]
@@ -58,7 +56,7 @@ class Visitors:
         _remember(self._loading if loaded_asset else self._navigating, client.network, time)
         self._loaders += loaded_asset
         self._notes += 1
-        if self._notes < 50 or self._notes % 50 == 0:
+        if self._notes < 50 or self._notes % (50 if self._notes < 1000 else 1000) == 0:
             self._judge_assets(time)
 
     def _judge_assets(self, now: float) -> None:
