@@ -163,6 +163,13 @@ def test_a_lone_heavy_address_is_judged_as_a_client_and_the_crawler_is_not_charg
     assert list(guard.rules) == ["203.0.113.9"]
 
 
+def test_a_crawler_with_one_address_gets_one_rule_by_its_name():
+    guard = Guard()
+    guard.ask(30, address="203.0.113.9")
+    guard.ask(1000, address="203.0.113.9")
+    assert list(guard.rules) == ["ClaudeBot"]
+
+
 def test_a_rule_expires_and_a_repeat_lasts_longer():
     guard = Guard()
     guard.ask(1001)

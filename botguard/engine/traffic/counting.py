@@ -51,7 +51,7 @@ class Traffic:
 
     # One long function on purpose: each call made for every line costs a few percent.
     def count(self, requests: Sequence[Request]) -> Iterable[Account]:  # noqa: C901
-        """Returns the accounts that were charged."""
+        """Returns the accounts that were charged, each crawler before its addresses."""
         self._clients.refresh_standings()
         self.fronts.all_lines += len(requests)
         known, kinds, classify = self._clients.known, self.targets.cache, self._classify
@@ -87,6 +87,10 @@ class Traffic:
                 named, verified = self._name(client, request, address, bot, kind)
             elif page or size > _LARGE:  # most lines are a browser's, too light for an account
                 identities.client(client, None, time, page, size)
+            if named is not None:
+                named.charge(minute, page, refused, size, seconds, trusted, verified)
+                named.marks[client.mark] = 1
+                charged[named] = None
             own = client.account if kind != EXEMPT else None
             if own is not None:
                 cell = own.charge(minute, page, refused, size, seconds, trusted, verified)
@@ -95,9 +99,6 @@ class Traffic:
                 self._describe(own, client, request, bot, named)
                 charged[own] = None
             if named is not None:
-                named.charge(minute, page, refused, size, seconds, trusted, verified)
-                named.marks[client.mark] = 1
-                charged[named] = None
                 continue
             if own is None:
                 pool.charge(minute, page, refused, size, seconds, False, False)
