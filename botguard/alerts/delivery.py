@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from botguard.model.effects import Alert, StopPaging
-from botguard.model.text import printable
+from botguard.model.text import printable, printable_lines
 
 TIMEOUT_SECONDS = 10
 
@@ -28,7 +28,7 @@ class Channel(Protocol):
 
 def as_text(text: str, limit: int) -> str:
     """Visible lines with no URL for an app to make into a link: a stranger may have chosen it."""
-    lines = "\n".join(map(printable, text.split("\n"))).replace("://", "[:]//")
+    lines = printable_lines(text).replace("://", "[:]//")
     return lines if len(lines) <= limit else lines[: limit - 1] + "…"
 
 

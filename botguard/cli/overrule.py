@@ -10,7 +10,7 @@ from botguard.cli.options import Duration, config_option
 from botguard.model.errors import BotguardError
 from botguard.model.events import Command, Verb
 from botguard.model.rules import MAX_PER_MINUTE
-from botguard.model.text import HOUR, printable
+from botguard.model.text import HOUR, printable, printable_lines
 from botguard.settings.load import load_settings
 
 _MAX_CHARACTERS = 1000
@@ -136,7 +136,7 @@ def _give(verb: Verb, config_path: Path | None, **fields: Any) -> None:
     if max(len(command.target), len(command.note)) > _MAX_CHARACTERS:
         raise click.UsageError(f"A target or a note takes at most {_MAX_CHARACTERS} characters.")
     answer = overrule(load_settings(config_path), command)
-    text = "\n".join(map(printable, answer.text.split("\n")))
+    text = printable_lines(answer.text)
     if not answer.accepted:
         raise BotguardError(f"{text} {answer.note}".strip())
     click.echo(f"{text}\n{answer.note}".strip(), err=True)

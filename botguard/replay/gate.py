@@ -22,12 +22,10 @@ class Gate:
         self._targets = targets
         self._matcher: Matcher | None = None
         self._buckets: dict[Hashable, tuple[float, float]] = {}  # the excess, and when
-        self._challenging = False
         self._challenged: dict[Hashable, bool] = {}  # whether each has since shown itself a browser
 
     def load(self, rules: RuleSet) -> None:
         self._matcher = Matcher(rules, self._clients, self._targets, self._directory)
-        self._challenging = any(rule.action == "challenge" for rule in rules.rules)
         if not rules.rules:
             self._matcher = None
             self._buckets.clear()
@@ -40,7 +38,7 @@ class Gate:
         kinds = self._targets.cache
         for index, request in enumerate(requests):
             rule = matcher.match(request)
-            if (self._challenging and self._has_cookie(matcher, request, rule)) or rule is None:
+            if (matcher.challenging and self._has_cookie(matcher, request, rule)) or rule is None:
                 continue
             if rule.action == "throttle" and self._admits(matcher, rule, request):
                 continue

@@ -6,7 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from botguard.model.status import BucketStatus, ChannelStatus, CreditStatus, Status
-from botguard.model.text import HOUR, duration, plural, printable, size
+from botguard.model.text import HOUR, duration, plural, printable, printable_lines, size
 from botguard.report.status_health import daemon_fault, moment
 
 _PRESSURE_STYLES = {"calm": "green", "draining": "bold yellow", "critical": "bold red"}
@@ -39,7 +39,7 @@ def summary(status: Status, now: float) -> Table:
     table.add_column(overflow="fold")
     for label, text in rows.items():
         if text:
-            table.add_row(label, Text("\n".join(map(printable, text.split("\n")))))
+            table.add_row(label, Text(printable_lines(text)))
     return table
 
 

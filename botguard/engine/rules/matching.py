@@ -42,7 +42,7 @@ class Matcher:
             for rule in rules
             if rule.source.kind == "swarm"
         ]
-        self._challenging = any(rule.action == "challenge" for rule in rules)
+        self.challenging = any(rule.action == "challenge" for rule in rules)
         self._named = lru_cache(_CACHED)(self._rules_on_agent)
         self._placed = lru_cache(_CACHED)(self._place)
 
@@ -56,7 +56,7 @@ class Matcher:
 
     def match(self, request: Request) -> Rule | None:
         rules = self._named(request.agent)
-        if self._challenging:
+        if self.challenging:
             rules = self._with_challenges(rules, request)
         if not rules and not self._by_network:
             return None

@@ -11,7 +11,7 @@ from botguard.model.effects import Severity
 from botguard.model.events import Applied, Lines, Trouble
 from botguard.model.requests import Request
 from botguard.model.rules import Rule, burst_for
-from botguard.model.text import DAY, MINUTE, duration, iso, printable
+from botguard.model.text import DAY, MINUTE, duration, iso, printable, printable_lines
 
 _FUTURE = 5 * MINUTE
 _LATEST_LINES, _FEWEST_LINES = 200, 10
@@ -29,7 +29,7 @@ class Health:
 
     def trouble(self, trouble: Trouble, now: float) -> None:
         title = printable(trouble.title)
-        text = "\n".join(map(printable, trouble.text.split("\n")))
+        text = printable_lines(trouble.text)
         severity: Severity = "info" if trouble.journal_only else "warning"
         incident = Incident("guard", severity, title, text, now, 0, trouble.journal_only)
         if trouble.lasting:
