@@ -18,7 +18,7 @@ from botguard.logs.archives import BLOCK_BYTES, read_blocks
 from botguard.logs.diagnosis import why_unparsed
 from botguard.logs.parser import LogParser
 from botguard.logs.sites import NO_SITES, SiteOf, Sites
-from botguard.logs.twins import OwnLines
+from botguard.logs.stand_in import PastLogs
 from botguard.model.errors import BotguardError
 from botguard.model.owners import NO_OWNERS, Owners
 from botguard.model.text import did_you_mean, printable
@@ -48,8 +48,9 @@ def analyze(
     """Each file that cannot be read is one warning. BotguardError if no line at all parses."""
     tally = Tally(directory, owners, settings, zone, selection)
     sieve = _sieve(directory, selection)
-    reader = _Reader(tally, formats or settings.logs.format, sites, sieve, OwnLines(paths), warn)
-    files = [reader.read(path, progress) for path in paths]
+    past = PastLogs(paths, sites, warn)
+    reader = _Reader(tally, formats or settings.logs.format, sites, sieve, past, warn)
+    files = [reader.read(path, progress) for path in paths if not past.is_repeat(path)]
     if not reader.parsed_any:
         empty = not reader.warned and not any(file.lines for file in files)
         raise BotguardError("the logs are empty" if empty else "found no request to report on")
@@ -90,11 +91,11 @@ class _Reader:
         formats: Sequence[str],
         sites: Sites,
         sieve: bytes,
-        own: OwnLines,
+        past: PastLogs,
         warn: Callable[[str], None],
     ) -> None:
         self._tally, self._formats, self._sieve, self._report = tally, formats, sieve, warn
-        self._own, self._sites = own, sites
+        self._past, self._sites = past, sites
         self.parsed_any = self.warned = False
         self.example = ""
         self.earliest, self.latest = math.inf, -math.inf
@@ -128,8 +129,7 @@ class _Reader:
         """Gives the number of lines."""
         table = parser.tabulate(block)
         self.latest = max([self.latest, *table.columns.times[-1:]])
-        keep = self._own.without_twins(Path(file.path), table.columns)
-        self._tally.count(table.where(keep).columns, site_of)
+        self._tally.count(self._past.counted(Path(file.path), table).columns, site_of)
         file.unparsed += table.unparsed
         self.example = self.example or table.example
         return len(table.line_numbers) + table.unparsed

@@ -78,7 +78,7 @@ def no_logs(follower: Follower) -> Problem:
 
 
 def _unreadable(follower: Follower) -> Problem:
-    failing = [log for log in follower.logs.values() if log.error]
+    failing = [log for log in follower.logs.values() if log.error and not follower.is_spared(log)]
     if not failing:
         return None
     causes = [f"{printable(log.path)}: {log.error}." for log in failing[:5]]

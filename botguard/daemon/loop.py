@@ -107,7 +107,7 @@ class Daemon:
         logs: list[LogStatus] = [
             {"path": printable(log.path), "bytes_behind": log.bytes_behind}
             for log in self.follower.logs.values()
-            if log.exists
+            if log.exists and not self.follower.is_spared(log)
         ]
         status, effects = self.stored.commit(
             self.follower.positions(), logs, self.follower.seconds_behind(now), everything

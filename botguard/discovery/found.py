@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 
 from botguard.logs.formats import why_unusable
 from botguard.logs.sites import NO_SITES, Sites
+from botguard.logs.stand_in import StandIn, read_cuts
 from botguard.model.text import printable
 from botguard.nginx.snapshot import stamps
 from botguard.settings.nginx import Logs
@@ -128,6 +129,15 @@ class FoundLogs:
             if _among(path, logs.paths):
                 summary = f"{path} is in logs.paths, but {why}."
                 gaps.append(Gap(f"unusable {path}", summary, "Follow a `combined` log instead."))
+        cuts = read_cuts(logs.own) if logs.own else []
+        for path, shows_loopback in self.sites.second_hops.items():
+            if not (shows_loopback or (logs.own and StandIn(logs.own, cuts).covers(path))):
+                summary = (
+                    f"nginx proxies to itself, and both hops look alike in {path}, so those "
+                    "requests count twice."
+                )
+                fix = "Give the inner server an access_log of its own, or `access_log off;`."
+                gaps.append(Gap(f"twice {path}", summary, fix))
         return gaps
 
 

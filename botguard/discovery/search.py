@@ -2,8 +2,9 @@
 
 import glob
 import os
-import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,8 +14,10 @@ from botguard.logs.sites import Sites
 from botguard.model.errors import BotguardError
 from botguard.nginx.config import Directive
 from botguard.nginx.instance import Instance
+from botguard.nginx.log_places import LogPlaces, built_in_log, is_conditional, log_glob
 from botguard.nginx.program import Program
-from botguard.nginx.site import COMBINED, Site
+from botguard.nginx.second_hop import shows_loopback, takes_only
+from botguard.nginx.site import COMBINED, AccessLog, Server, Site
 from botguard.settings.nginx import Nginx
 
 
@@ -23,6 +26,7 @@ class _Log(NamedTuple):
     format: str
     place: str
     flaw: str  # why it cannot be followed
+    whole: bool  # it holds every request of its block, with the user agent
 
 
 def search(given: Nginx) -> FoundLogs:
@@ -47,26 +51,73 @@ def logs_of(nginx: Instance) -> FoundLogs:
     sources = _sources(site)
     stamps = sources.stamps()
     by_block = {id(block): logs for block, logs in _logs_by_block(nginx)}
+    sound = [[log for log in logs if not log.flaw] for logs in by_block.values()]
+    only_hops, second_hops = _second_hops(nginx)
+    originals = _repeated(sound) | only_hops
     usable: dict[str, tuple[str, ...]] = {}
     repeats: dict[str, Repeat] = {}
-    for logs in by_block.values():
-        # A second log of one block repeats its requests, which would then count twice.
-        sound = [log for log in logs if not log.flaw]
-        for log in sound[:1]:
+    for log in chain(*sound):
+        if log.path in originals:
+            repeats[log.path] = Repeat(originals[log.path][0], log.format)
+        else:
             usable[log.path] = tuple(dict.fromkeys((*usable.get(log.path, ()), log.format)))
-        repeats |= {log.path: Repeat(sound[0].path, log.format) for log in sound[1:]}
     flawed = [log for logs in by_block.values() for log in logs if log.flaw]
     return FoundLogs(
         usable=usable,
         unusable={log.path: log.flaw for log in flawed if log.path not in usable},
-        repeats={path: repeat for path, repeat in repeats.items() if path not in usable},
+        repeats=repeats,
         skipped=tuple(f"{log.path} ({log.place}) is not followed: {log.flaw}." for log in flawed),
         unseen=tuple(_unseen(site, by_block)),
         unread=tuple(unread_gap(file, why) for file, why in site.unread.items()),
-        sites=_sites(site, by_block),
+        sites=replace(_sites(site, by_block), repeats=originals, second_hops=second_hops),
         sources=sources,
         stamps=stamps,
     )
+
+
+def _repeated(blocks: list[list[_Log]]) -> dict[str, tuple[str, ...]]:
+    """The files that need not be read, each with those that are read for its requests."""
+    read = {logs[0].path for logs in blocks if logs}
+    writers: dict[str, list[list[_Log]]] = {}
+    for logs in blocks:
+        for log in logs:
+            writers.setdefault(log.path, []).append(logs)
+    # A site's own file is a repeat if the site also writes to one that other sites need.
+    for path in sorted(read, key=lambda path: (len(writers[path]), path)):
+        if all(any(x.whole and x.path in read - {path} for x in logs) for logs in writers[path]):
+            read.remove(path)
+    return {
+        path: tuple({next(x.path for x in logs if x.path in read): None for logs in blocks})
+        for path, blocks in writers.items()
+        if path not in read
+    }
+
+
+def _second_hops(nginx: Instance) -> tuple[dict[str, tuple[str, ...]], dict[str, bool]]:
+    """Where nginx proxies to itself, the first hop is read. These are the files that hold only
+    second hops, each with the first hops' files; and `Sites.second_hops`."""
+    places = LogPlaces(nginx.site)
+    if not (hops := places.second_hops()):
+        return {}, {}
+    writers: dict[str, list[Server]] = {}
+    first: dict[int, str] = {}  # by server
+    for level in places.levels:
+        for path in filter(None, (log_glob(log, nginx) for log in level.logs)):
+            writers.setdefault(path, []).append(level.server)
+            first.setdefault(id(level.server.directive), path)
+    only_hops, mixed = {}, {}
+    for path, servers in writers.items():
+        blocks = {id(server.directive) for server in servers}
+        inward = [hop for hop in hops if id(hop.server.directive) in blocks]
+        ports = {hop.port for hop in inward}
+        outer = tuple({first.get(id(hop.outer.directive), path): None for hop in inward})
+        by_address = all(shows_loopback(nginx.site, hop) for hop in inward)
+        all_inner = blocks == {id(hop.server.directive) for hop in inward} and path not in outer
+        if all_inner and not by_address and all(takes_only(server, ports) for server in servers):
+            only_hops[path] = outer
+        elif inward:
+            mixed[path] = by_address
+    return only_hops, mixed
 
 
 def _logs_by_block(nginx: Instance) -> Iterator[tuple[Directive, list[_Log]]]:
@@ -77,8 +128,7 @@ def _logs_by_block(nginx: Instance) -> Iterator[tuple[Directive, list[_Log]]]:
     if not site.log_lines(site.http) and any(
         not site.log_lines(server.directive) for server in site.servers
     ):
-        path = nginx.prefix / nginx.program.built_with("http-log-path", "logs/access.log")
-        yield site.http, [_log(str(path), COMBINED, "nginx's default", nginx.prefix)]
+        yield site.http, [_log(built_in_log(site), nginx)]
     known = {log.directive: log for log in site.access_logs}
     for block in (site.http, *site.find("server", "location", "if")):
         lines = site.log_lines(block)
@@ -87,16 +137,17 @@ def _logs_by_block(nginx: Instance) -> Iterator[tuple[Directive, list[_Log]]]:
         elif lines:
             logs = [known[line] for line in lines if line in known]
             logs.sort(key=lambda log: "$http_user_agent" not in log.format)
-            logs.sort(key=lambda log: any(arg.startswith("if=") for arg in log.directive.args))
-            yield block, [_log(x.path, x.format, x.directive.place, nginx.prefix) for x in logs]
+            logs.sort(key=is_conditional)
+            yield block, [_log(log, nginx) for log in logs]
 
 
-def _log(written: str, log_format: str, place: str, prefix: Path) -> _Log:
-    if written.startswith(("syslog:", "/dev/", "/proc/")):
-        return _Log(written, log_format, place, "it is not a file")
-    path = re.sub(r"\$(?:\w+|\{\w+\})", "*", os.path.normpath(prefix / written))
-    log_format = "auto" if log_format == COMBINED else log_format
-    return _Log(path, log_format, place, why_unusable(log_format))
+def _log(log: AccessLog, nginx: Instance) -> _Log:
+    place = log.directive.place if log.path else "nginx's default"
+    whole = "$http_user_agent" in log.format and not is_conditional(log)
+    if not (path := log_glob(log, nginx)):
+        return _Log(log.path, log.format, place, "it is not a file", whole)
+    log_format = "auto" if log.format == COMBINED else log.format
+    return _Log(path, log_format, place, why_unusable(log_format), whole)
 
 
 def _unseen(site: Site, by_block: dict[int, list[_Log]]) -> Iterator[Gap]:

@@ -15,7 +15,6 @@ from botguard.engine.notify.rule_messages import RuleMessages
 from botguard.engine.notify.text import unguarded_line
 from botguard.engine.observe.accounts import Account
 from botguard.engine.observe.observer import Observer
-from botguard.engine.observe.second_hops import SecondHops
 from botguard.engine.observe.totals import Prices, Tally
 from botguard.engine.policy import budget, configured, expiry, limits, sites
 from botguard.engine.policy.commands import judge_command
@@ -63,7 +62,6 @@ class Engine:
         self._observer = Observer(settings, directory, state)
         self._actions = self._observer.watched.actions
         self._spending = Spending(state)
-        self._hops = SecondHops()
         self._identifier = Identifier(settings, directory, state, self._observer.watched)
         self._cpu = CpuReview(settings.credits, state.cpu, state)
         self._book = Rulebook(state.manual, state.rules)
@@ -170,8 +168,6 @@ class Engine:
         elif before // MINUTE != now // MINUTE:
             self._pacer.on_minute(now)
             self._review(before, now)
-        if held := self._hops.release(now):
-            self._decide(_Due(charged=self._observer.count(held)))
         if state.watchlist.next_expiry <= now + expiry.lead_seconds(self._settings.rules):
             self._decide(_Due(expiring=True))
 
@@ -200,8 +196,6 @@ class Engine:
         requests, news = self.state.lines.read(lines, self._now)
         for item in news:
             self._health.tell(item, self._now)
-        if self.state.nginx.second_hop:
-            requests = self._hops.once(requests, self._now)
         self._decide(_Due(charged=self._observer.count(requests)))
 
     def _sample(self, sample: events.HostSample) -> None:

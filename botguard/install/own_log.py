@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from botguard.install.steps import Act, Step
-from botguard.model.own_log import ROTATE_BYTES
+from botguard.model.own_log import ROTATE_BYTES, cuts_file, rotated
 from botguard.model.text import printable
 from botguard.nginx import log_file
 from botguard.nginx.instance import Instance
@@ -50,5 +50,5 @@ def findings(nginx: Instance, logs: Logs) -> Iterator[str]:
 def removing(logs: Logs) -> Iterator[Step]:
     """Nothing would rotate it any more, and it holds visitors' addresses."""
     if logs.own and log_file.is_ours(logs.own):
-        for path in filter(Path.exists, (logs.own, log_file.rotated(logs.own))):
+        for path in filter(Path.exists, (logs.own, rotated(logs.own), cuts_file(logs.own))):
             yield Act(f"Delete {path}", path.unlink)

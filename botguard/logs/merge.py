@@ -9,7 +9,7 @@ from botguard.logs.archives import STDIN, read_blocks
 from botguard.logs.diagnosis import why_unparsed
 from botguard.logs.parser import LogParser
 from botguard.logs.sites import NO_SITES, Sites
-from botguard.logs.twins import OwnLines
+from botguard.logs.stand_in import PastLogs
 from botguard.model.errors import BotguardError
 from botguard.model.requests import Request
 from botguard.model.text import DAY, printable
@@ -39,9 +39,10 @@ class MergedLogs:
         keep_text: bool = False,
         sites: Sites = NO_SITES,
     ) -> None:
-        self._sites, self._own = sites, OwnLines(paths)
+        self._sites, self._past = sites, PastLogs(paths, sites, warn)
         self.lines = self.unparsed = 0
-        self._paths, self._formats, self._warn, self._keep_text = paths, formats, warn, keep_text
+        self._paths = [path for path in paths if not self._past.is_repeat(path)]
+        self._formats, self._warn, self._keep_text = formats, warn, keep_text
 
     def __iter__(self) -> Iterator[list[Entry]]:
         # A year of rotations is not held open: each file waits until its first line is due.
@@ -76,7 +77,7 @@ class MergedLogs:
             self.lines += len(table.line_numbers) + table.unparsed
             self.unparsed += table.unparsed
             found, example = found or bool(table.line_numbers), example or table.example
-            table = table.where(self._own.without_twins(path, table.columns))
+            table = self._past.counted(path, table)
             requests = table.columns.requests(site_of)
             texts = table.texts(block) if self._keep_text else [b""] * len(requests)
             if requests:

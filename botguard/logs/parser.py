@@ -11,7 +11,7 @@ from botguard.logs.layout import Layout, Row
 from botguard.logs.sites import SiteOf
 from botguard.logs.times import read_times
 from botguard.logs.variables import DASH_IF_UNSET
-from botguard.model.own_log import FORMAT
+from botguard.model.own_log import EARLIER_FORMAT, FORMAT
 from botguard.model.requests import Request
 
 # nginx takes 8 kB for each of the request line, referer and agent, and an escape quadruples a byte.
@@ -66,7 +66,7 @@ class LogParser:
         """Requests that are for the engine need `site_of`."""
         self.site_of = site_of
         texts = [formats] if isinstance(formats, str) else formats
-        self._layouts = layouts_for([*texts, FORMAT])
+        self._layouts = layouts_for([*texts, FORMAT, EARLIER_FORMAT])
         self._likeliest_first = list(self._layouts)
         self._wary = False
 

@@ -133,7 +133,6 @@ class Applied:
     live: bool = True  # False with no error: the files are written, but nginx is not running
     shedding: bool = False  # the site has its own limit_req, so throttles use `pass_percent`
     unguarded: tuple[str, ...] = ()  # servers that lack the include, as "name at file:line"
-    second_hop: bool = False  # nginx proxies to itself, so a request may be logged twice
 
 
 @dataclass(frozen=True, slots=True)

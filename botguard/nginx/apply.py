@@ -1,6 +1,5 @@
 """Making a rule set live: screen, render, test, reload, confirm, or else put everything back."""
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -30,12 +29,11 @@ def apply_rules(rule_set: RuleSet, settings: Settings, directory: Directory, now
         rule_set = RuleSet()
     rule_set, faults = screen(rule_set, settings, directory, now)
     shedding, log_fault = False, ""
-    if own := settings.logs.own:
-        with suppress(OSError):  # first, so that a broken configuration cannot fill the disk
-            log_file.rotate(own, now)
+    with suppress(OSError):  # first, so that a broken configuration cannot fill the disk
+        log_file.rotate(settings, now)
     try:
         nginx = Instance(settings.nginx)
-        layout = Layout.of(nginx.site, planned_log(nginx, settings.logs))
+        layout = Layout.of(nginx.site, planned_log(nginx, settings))
         shedding = bool(layout.shedding)
 
         def texts_for(rules: tuple[Rule, ...]) -> Texts:
@@ -47,20 +45,18 @@ def apply_rules(rule_set: RuleSet, settings: Settings, directory: Directory, now
             texts = texts_for(rule_set.rules)
             if _changes(nginx, texts) and nginx.program.objection_to(texts):
                 texts = texts_for(_acceptable(rule_set.rules, nginx, texts_for, faults))
-            if _changes(nginx, texts) or (nginx.master and not nginx.is_live()):
-                _install(nginx, texts, texts_for(()))
+            with log_file.switching_to(layout.log, nginx, settings.state_dir):
+                if _changes(nginx, texts) or (nginx.master and not nginx.is_live()):
+                    _install(nginx, texts, texts_for(()))
 
         for path in nginx.paths:
             path.parent.mkdir(parents=True, exist_ok=True)
         with files.locked(settings.nginx.rules_file):
             _recover(nginx)
             try:
-                if own and log_file.prepare(own, nginx, settings.state_dir):
-                    with suppress(FileNotFoundError):
-                        os.utime(settings.nginx.rules_file)  # nginx may hold a deleted file
                 make_live()
             except (BotguardError, OSError) as error:
-                if not own or isinstance(error, SlowReloadError):
+                if not settings.logs.own or isinstance(error, SlowReloadError):
                     raise
                 # The rules matter more than the log.
                 layout = layout._replace(log=NO_LOG)
@@ -79,7 +75,7 @@ def apply_rules(rule_set: RuleSet, settings: Settings, directory: Directory, now
         for file in nginx.site.unread
     )
     problem, running = " ".join(filter(None, problems)), nginx.master is not None
-    return Applied(problem, running, shedding, unguarded, bool(layout.second_hops))
+    return Applied(problem, running, shedding, unguarded)
 
 
 def _changes(nginx: Instance, texts: Texts) -> dict[Path, bytes]:

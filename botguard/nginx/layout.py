@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 from botguard.nginx.own_limits import OwnLimits
 from botguard.nginx.own_log import NO_LOG, OwnLog
-from botguard.nginx.second_hop import second_hops
+from botguard.nginx.second_hop import peer_variable, second_hops
 from botguard.nginx.site import Site
 
 
@@ -30,6 +30,6 @@ class Layout(NamedTuple):
             sets_status=limits.leaves_free("limit_req_status"),
             sets_log_level=limits.leaves_free("limit_req_log_level"),
             second_hops=tuple(sorted(second_hops(site))),
-            peer="$realip_remote_addr" if site.real_ip.sources else "$remote_addr",
+            peer=peer_variable(site),
             log=log,
         )

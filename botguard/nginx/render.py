@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from botguard.model.bots import Bot, Directory
-from botguard.model.patterns import exempt_regex, literal
+from botguard.model.patterns import exempt_regex
 from botguard.model.rules import Rule, RuleSet
 from botguard.model.sources import MatchedBy, fingerprint
 from botguard.nginx.agent_slots import slot_map, slots_of
@@ -19,7 +19,8 @@ from botguard.nginx.conditions import FROM, Conditions, places, request_lines
 from botguard.nginx.crawler_names import CRAWLER, crawler_maps, listed_crawlers
 from botguard.nginx.deny import deny_text
 from botguard.nginx.layout import Layout
-from botguard.nginx.own_log import FORMAT_LINE, INNER_HOP
+from botguard.nginx.own_log import FORMAT_LINE
+from botguard.nginx.second_hop import hop_map
 from botguard.nginx.server import SERVER_TEXT
 from botguard.nginx.shortlists import Entry, Shortlists
 from botguard.nginx.syntax import cidr, constant, enclosing, geo, regex_map
@@ -64,8 +65,7 @@ def render(
     # Only the server include sets $botguard_met, so a server without it is left alone.
     sections.append(constant("$botguard_met", ""))
     sections += throttles.sections()
-    hop_map = _second_hop_map(INNER_HOP, layout) if layout.second_hops else ""
-    sections += layout.log.sections(rules, bool(throttles.limit_lines()), hop_map)
+    sections += layout.log.sections(rules, bool(throttles.limit_lines()))
     return Texts(
         rules="\n\n".join(sections) + "\n",
         server=SERVER_TEXT,
@@ -177,14 +177,7 @@ def _decision(
     # An allowed address says "allowed", which also starts so.
     subject = f"{throttles.prefix}{outcomes}{FROM}$botguard_for"
     if layout.second_hops:
-        yield _second_hop_map("$botguard_again", layout)
+        yield hop_map("$botguard_again", layout.second_hops, layout.peer)
         subject += "$botguard_again"
     yield regex_map(subject, "$botguard_pick", strongest)
     yield regex_map(outcomes, "$botguard_rule", [("", "")], default="$botguard_pick")
-
-
-def _second_hop_map(variable: str, layout: Layout) -> str:
-    """Only what comes from the host itself: the port may be open to the world as well."""
-    local = r"(?:(?:::ffff:)?127\.|::1 |unix:|(\S+) \1\z)"
-    hops = ((f"~*^{port} {literal(name)} {local}", " allow") for port, name in layout.second_hops)
-    return regex_map(f"$server_port $server_name {layout.peer} $server_addr", variable, hops)

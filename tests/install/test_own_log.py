@@ -56,9 +56,10 @@ def visit_all(host):
     for path in (host.nginx.folder / "logs").iterdir():
         if path.name == "botguard.requests":
             ours = {r.host + r.target for r in LogParser().parse(path.read_bytes()).requests}
-        elif path.name != "error.log":
+        elif path.name not in ("error.log", ".botguard.requests.cuts"):
             theirs[path.name] = re.sub(r"\[.*?]", "", path.read_text())
-        os.truncate(path, 0)
+        if path.suffix != ".cuts":
+            os.truncate(path, 0)
     return theirs, ours
 
 

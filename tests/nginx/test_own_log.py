@@ -12,10 +12,10 @@ from http.client import HTTPSConnection
 import pytest
 
 from botguard.logs.parser import LogParser
-from botguard.model.own_log import ROTATE_BYTES
+from botguard.model.own_log import ROTATE_BYTES, rotated
 from botguard.model.requests import BACKEND, HAS_PASS, NO_BACKEND, NO_HEADERS, OWN_LOG, RULED
 from botguard.model.text import DAY
-from botguard.nginx.log_file import KEPT_BYTES, rotated
+from botguard.nginx.log_file import KEPT_BYTES
 from tests.support.nginx import BROWSER, VISITOR, Nginx, free_port, rule, wait_until
 
 STATIC = OWN_LOG | NO_BACKEND
@@ -151,13 +151,12 @@ def test_it_is_rotated_by_size_and_age_even_while_the_configuration_is_broken(tm
         assert rotated(own).stat().st_mode & 0o777 == 0o640
 
         nginx.config.write_text("broken")
-        for size, kept in ((ROTATE_BYTES, [ROTATE_BYTES]), (KEPT_BYTES + 1, [])):
+        for size in (ROTATE_BYTES, KEPT_BYTES + 1):
             nginx.get()
             logged(own, 1)
             os.truncate(own, size)
             nginx.try_apply(logs={"own": own})
-            assert own.stat().st_size == 0
-            assert [path.stat().st_size for path in own.parent.glob(f"{own.name}.*")] == kept
+            assert (own.stat().st_size, rotated(own).stat().st_size) == (0, min(size, KEPT_BYTES))
 
 
 def test_nginxs_built_in_log_is_kept(tmp_path):

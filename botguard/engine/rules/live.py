@@ -36,7 +36,6 @@ class InNginx:
     rules: list[LiveRule] = field(default_factory=list)
     shedding: bool = False
     unguarded: tuple[str, ...] = ()
-    second_hop: bool = False
 
     def __post_init__(self) -> None:
         self.index()
@@ -59,7 +58,6 @@ class InNginx:
             if since and result.live
         ]
         self.shedding, self.unguarded = result.shedding, result.unguarded
-        self.second_hop = result.second_hop
         self.index()
 
 

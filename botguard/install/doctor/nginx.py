@@ -144,7 +144,7 @@ def _count_if_written(
         return None
     on_disk = [_without_keys(path.read_text("utf-8", "replace")) for path in nginx.paths]
     directory = CrawlerDirectory(custom=settings.crawlers.custom)
-    layout = Layout.of(nginx.site, planned_log(nginx, settings.logs))
+    layout = Layout.of(nginx.site, planned_log(nginx, settings))
     for moment in (now, max(nginx.modified, now - GRACE_SECONDS)):
         wanted = rule_set if settings.mode == "enforce" else RuleSet()
         sound, _ = screen(wanted, settings, directory, moment)

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from hashlib import blake2b
 from pathlib import Path
 from typing import Annotated, BinaryIO, Literal, Self
 
@@ -21,9 +22,36 @@ _UNSURE = -1  # a size that makes the next look check the head
 Stage = Literal["live", "rotated", "drained", "done"]
 
 
+@dataclass(frozen=True, slots=True)
+class Head:
+    """A file's first bytes as digests, since a log's text may not be kept in the state."""
+
+    length: Annotated[int, Field(ge=0, le=HEAD_BYTES)] = 0
+    whole: str = ""
+    first_line: str = ""
+
+    @classmethod
+    def of(cls, start: bytes) -> Self:
+        return cls(len(start), _digest(start), _digest(start.partition(b"\n")[0]))
+
+    def __bool__(self) -> bool:
+        return self.length > 0
+
+    def begins(self, start: bytes) -> bool:
+        return not self or _digest(start[: self.length]) == self.whole
+
+    def goes_on_from(self, start: bytes) -> bool:
+        """Of a file that is shorter than this."""
+        return len(start) < self.length and Head.of(start).first_line == self.first_line
+
+
+def _digest(text: bytes) -> str:
+    return blake2b(text, digest_size=8).hexdigest()
+
+
 @dataclass(frozen=True)
 class SavedCursor:
-    head: str  # the bytes, as Latin-1
+    head: Head
     offset: Annotated[int, Field(ge=0, lt=2**63)]
     modified: int
     inode: int
@@ -31,7 +59,7 @@ class SavedCursor:
 
 
 class Cursor:
-    def __init__(self, head: bytes, offset: int, modified: int, inode: int, stage: Stage) -> None:
+    def __init__(self, head: Head, offset: int, modified: int, inode: int, stage: Stage) -> None:
         self.head = head  # decompressed, as is the offset
         self.offset = offset
         self.modified = modified  # in nanoseconds, when last seen whole
@@ -45,12 +73,10 @@ class Cursor:
 
     @classmethod
     def load(cls, saved: SavedCursor) -> Self:
-        head = saved.head.encode("latin-1", "replace")
-        return cls(head, saved.offset, saved.modified, saved.inode, saved.stage)
+        return cls(saved.head, saved.offset, saved.modified, saved.inode, saved.stage)
 
     def save(self) -> SavedCursor:
-        head = self.head.decode("latin-1")
-        return SavedCursor(head, self.offset, self.modified, self.inode, self.stage)
+        return SavedCursor(self.head, self.offset, self.modified, self.inode, self.stage)
 
     def attach(self, descriptor: int, compressed: bool) -> None:
         """Carry on in this open file, which the cursor now owns."""
@@ -81,10 +107,12 @@ class Cursor:
         stat = os.fstat(self.descriptor)
         if self._archive or (stat.st_size, stat.st_mtime_ns) == (self._size, self.modified):
             return True
-        head = os.pread(self.descriptor, HEAD_BYTES, 0)
-        if stat.st_size < self.offset or not head.startswith(self.head):
+        start = os.pread(self.descriptor, HEAD_BYTES, 0)
+        if stat.st_size < self.offset or not self.head.begins(start):
             return False
-        self.head, self._size, self.modified = head, stat.st_size, stat.st_mtime_ns
+        if len(start) > self.head.length:
+            self.head = Head.of(start)
+        self._size, self.modified = stat.st_size, stat.st_mtime_ns
         self._exhausted, self.quiet_since = False, None
         if self.stage == "drained":
             self.stage = "rotated"
@@ -110,7 +138,7 @@ class Cursor:
             # No further than the last look saw, so that all logs are read up to one moment.
             data = os.pread(self.descriptor, min(self.bytes_behind, BLOCK_BYTES), self.offset)
             last = len(data) < BLOCK_BYTES
-            if os.pread(self.descriptor, len(self.head), 0) != self.head:
+            if not self.head.begins(os.pread(self.descriptor, HEAD_BYTES, 0)):
                 data, last, self._size = b"", True, _UNSURE  # truncated just now
         lines = data[: data.rfind(b"\n") + 1]
         self.offset += len(lines)

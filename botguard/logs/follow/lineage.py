@@ -52,9 +52,10 @@ class LogFile:
     def holds(self, cursor: Cursor) -> bool:
         if self.live:
             whole = cursor.stage == "live" and self.size >= cursor.offset
-            return whole and self.head.startswith(cursor.head)
+            return whole and cursor.head.begins(self.head)
         # A copy made for copytruncate may end before the place that the cursor had reached.
-        return bool(self.head) and self.head[: len(cursor.head)] == cursor.head[: len(self.head)]
+        head = cursor.head
+        return bool(self.head) and (head.begins(self.head) or head.goes_on_from(self.head))
 
     def age_against(self, modified: int) -> int:
         """Negative if changed before that moment. Some tools keep only whole seconds."""

@@ -2,13 +2,13 @@
 
 import os
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
-from botguard.logs.follow.cursor import BLOCK_BYTES, Cursor, SavedCursor
+from botguard.logs.follow.cursor import BLOCK_BYTES, Cursor, Head, SavedCursor
 from botguard.logs.follow.lineage import LogFile, awaits_truncation, list_files, locate, unread
 from botguard.logs.parser import LogParser
-from botguard.model.events import Lines
 from botguard.model.records import Format
 from botguard.model.text import MINUTE
 
@@ -29,7 +29,14 @@ class _Position:
     cursors: list[SavedCursor]
 
 
-_POSITION = Format(_Position, lambda cursors: {"cursors": cursors})
+def _with_digests(position: dict[str, Any]) -> dict[str, Any]:
+    """Until version 3 a cursor kept its file's first bytes, as Latin-1."""
+    for cursor in position["cursors"]:
+        cursor["head"] = asdict(Head.of(cursor["head"].encode("latin-1", "replace")))
+    return position
+
+
+_POSITION = Format(_Position, lambda cursors: {"cursors": cursors}, _with_digests)
 
 
 class FollowedLog:
@@ -45,6 +52,7 @@ class FollowedLog:
         self.error = ""  # why the live file cannot be read
         self.gaps: list[str] = []  # for the caller to report and clear
         self.reached = 0.0  # the time of the last line read
+        self.passed_over = 0  # bytes, since the last line that counted
         self._located = False
 
     def save(self) -> str:
@@ -68,7 +76,7 @@ class FollowedLog:
         except OSError as error:
             self.error = error.strerror or str(error)
 
-    def read(self) -> Lines:
+    def read(self) -> bytes:
         """One block from the oldest file that has any."""
         cursor = next(cursor for cursor in self.cursors if cursor.bytes_behind)
         try:
@@ -81,10 +89,7 @@ class FollowedLog:
             else:
                 cursor.finish()
                 self.gaps.append(f"A rotated file could not be read to its end: {error}.")
-        requests, unparsed, example = self.parser.parse(block)
-        if requests:
-            self.reached = requests[-1].time
-        return Lines(self.path, requests, unparsed, example)
+        return block
 
     def _live_file_is_known(self) -> bool:
         live = self.cursors[-1] if self.cursors and self.cursors[-1].stage == "live" else None
@@ -107,6 +112,8 @@ class FollowedLog:
             if cursor.descriptor is None:
                 continue
             if not cursor.look():
+                if cursor.bytes_behind:
+                    self.gaps.append(_VANISHED)
                 cursor.finish()
             elif not cursor.bytes_behind:
                 cursor.stage = "drained"
@@ -144,7 +151,9 @@ class FollowedLog:
         self.gaps += gaps
         places = self._carry_over(intact, found, files, opened)
         for file in filter(opened.__contains__, fresh):
-            cursor = Cursor(file.head, 0, file.modified, 0, "live" if file.live else "rotated")
+            cursor = Cursor(
+                Head.of(file.head), 0, file.modified, 0, "live" if file.live else "rotated"
+            )
             cursor.attach(*opened[file])
             if not self.cursors:
                 cursor.offset = _recent_start(opened[file][0], file.size)
@@ -176,7 +185,7 @@ class FollowedLog:
             elif cursor.stage == "live":
                 cursor.stage = "rotated"
             if file in opened:
-                cursor.head, cursor.modified = file.head, file.modified
+                cursor.head, cursor.modified = Head.of(file.head), file.modified
                 if not file.compressed:
                     cursor.offset = min(cursor.offset, file.size)
                 cursor.attach(*opened[file])
@@ -211,7 +220,9 @@ def _marker(files: list[LogFile], places: dict[Cursor, int]) -> list[Cursor]:
         return []
     older = files[: max(places[first], 0)] if first else files
     newest = next((file for file in reversed(older) if file.head), None)
-    return [Cursor(newest.head, 0, newest.modified, newest.inode, "done")] if newest else []
+    if newest is None:
+        return []
+    return [Cursor(Head.of(newest.head), 0, newest.modified, newest.inode, "done")]
 
 
 def _recent_start(descriptor: int, size: int) -> int:
