@@ -4,9 +4,9 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import compress
+from zlib import crc32
 
-from botguard.analysis.distinct import DistinctAddresses, keep_within_budget
-from botguard.analysis.paths import ROBOTS_TXT, Pattern
+from botguard.analysis.pages import ROBOTS_TXT, Pattern
 from botguard.analysis.weights import load_of
 from botguard.model.bots import Bot, Directory
 from botguard.model.cache import Cache
@@ -15,6 +15,7 @@ from botguard.report.analysis import Crawler, Load
 # A stranger can invent any number of names. The tables' own are never merged.
 MAX_GUESSED_NAMES = 1000
 OTHERS = Bot("(other unlisted bots)", "unknown")
+MAX_ADDRESSES = 60_000  # held, over all crawlers
 _CACHE_BYTES = 2_000_000
 _REQUESTS_BETWEEN_CHECKS = 5000
 
@@ -43,6 +44,38 @@ class BotNames:
                 return OTHERS
             self._guessed += 1
         return self.bots.setdefault(key, bot)
+
+
+class DistinctAddresses:
+    """A count that is exact while memory allows, and then from a sample."""
+
+    def __init__(self) -> None:
+        self._held: set[str] = set()
+        self._one_in = 1
+
+    def __len__(self) -> int:
+        return len(self._held)
+
+    @property
+    def total(self) -> int:
+        return len(self._held - {""}) * self._one_in
+
+    @property
+    def estimated(self) -> bool:
+        return self._one_in > 1
+
+    def update(self, addresses: Iterable[str]) -> None:
+        self._held.update(filter(self._is_sampled, addresses) if self.estimated else addresses)
+
+    def halve(self) -> None:
+        self._one_in *= 2
+        self._held = set(filter(self._is_sampled, self._held))
+
+    def _is_sampled(self, address: str) -> bool:
+        # Not hash(), which would give another estimate on each run. Multiplying mixes the CRC,
+        # whose bits alone follow the pattern of consecutive addresses.
+        mixed = crc32(address.encode("utf-8", "surrogateescape")) * 0x9E3779B1 & 0xFFFFFFFF
+        return mixed * self._one_in < 2**32
 
 
 class CrawlerTallies:
@@ -81,7 +114,8 @@ class CrawlerTallies:
             self._add(name, rows)
         self._waiting.clear()
         self._waiting_count = 0
-        keep_within_budget(list(self._addresses.values()))
+        while sum(map(len, self._addresses.values())) > MAX_ADDRESSES:
+            max(self._addresses.values(), key=len).halve()
 
     def _add(self, name: str, rows: list[Row]) -> None:
         times, hours, addresses, pages, weights = zip(*rows, strict=True)

@@ -49,7 +49,7 @@ class Findings:
         self._is_login = re.compile("|".join(settings.pages.logins) or "(?!)", re.IGNORECASE).search
         hindsight = Hindsight(settings, directory, owners)
         self._pieces = [
-            hindsight.piece(row.request, load.pages, load.requests - load.pages)
+            hindsight.piece(row.request, load.requests - load.assets, load.assets)
             for row in samples.pages.rows
             for load in [row.client or Load()]
         ]

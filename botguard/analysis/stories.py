@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from statistics import median
 
-from botguard.analysis.paths import pattern_of
 from botguard.analysis.suspects import Suspect, Suspects, client_key, failed, grouped
 from botguard.engine.hindsight import Piece
 from botguard.model.owners import Owners, owner_label
+from botguard.model.paths import pattern_of
 from botguard.model.requests import REFUSALS, Request
 from botguard.model.sources import TRAITS, Source
 from botguard.model.text import DAY, HOUR, MINUTE, plural, printable

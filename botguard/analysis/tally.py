@@ -9,7 +9,7 @@ from itertools import compress, groupby
 
 from botguard.analysis.crawlers import BotNames, CrawlerTallies
 from botguard.analysis.heavy import HeavyAddresses, HeavyTable
-from botguard.analysis.paths import page_patterns
+from botguard.analysis.pages import Pages
 from botguard.analysis.sample import Samples
 from botguard.analysis.selection import Selection
 from botguard.analysis.sites import MAX_SITES, SiteTallies
@@ -55,7 +55,7 @@ class Tally:
         self._zone, self._selection = zone, selection
         self._is_client = selection.client_test(owners) if selection.client else None
         self._trusted = NetworkSet(settings.clients.trusted_proxies)
-        self._patterns = page_patterns(settings.pages.targets())
+        self._pages = Pages(settings.pages.targets())
         self._names = BotNames(directory, selection.bot or None)
         self._local_hours = _LocalHours(zone)
         self._crawlers = CrawlerTallies(self._names)
@@ -80,8 +80,11 @@ class Tally:
         addresses, agents = self._client_addresses(columns), columns.text("agent")
         names = list(map(self._names.by_agent.__getitem__, agents))
         targets, sizes, seconds = columns.targets(), columns.numbers("size"), columns.seconds()
-        pages = list(map(self._patterns.__getitem__, targets))
-        weights = weigh(sizes, pages, names, self._count_statuses(columns), seconds)
+        pages = self._pages.by_url(targets)
+        corrections = self._pages.corrections(columns, pages)
+        weights = weigh(sizes, pages, corrections, names, self._count_statuses(columns), seconds)
+        for at, page in corrections.items():
+            pages[at] = page
 
         self._timed = self._timed or seconds.count(None) < len(seconds)
         self.samples.has_agents |= any(columns.as_logged("agent"))

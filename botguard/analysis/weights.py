@@ -3,33 +3,35 @@
 Updating a table of these needs no Python loop, which is the quickest way found.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress, repeat
 from operator import add
 
-from botguard.analysis.paths import Pattern
+from botguard.analysis.pages import Pattern
 from botguard.report.analysis import Load
 
 # Where each figure starts. Bytes come first, so that a size needs no shifting.
-_REQUESTS, _PAGES, _BY_BOTS, _REFUSED, _MICROSECONDS = 90, 130, 170, 210, 250
+_REQUESTS, _PAGES, _ASSETS, _BY_BOTS, _REFUSED, _MICROSECONDS = 90, 130, 170, 210, 250, 290
 _COUNT = 2**40 - 1
-_ASSET = 1 << _REQUESTS
-_PAGE = _ASSET + (1 << _PAGES)
+_ASSET, _PAGE = ((1 << _REQUESTS) + (1 << figure) for figure in (_ASSETS, _PAGES))
 _BOTS_ASSET, _BOTS_PAGE = (weight + (1 << _BY_BOTS) for weight in (_ASSET, _PAGE))
 
 
 def weigh(
     sizes: Sequence[int],
     pages: Sequence[Pattern],
+    corrections: Mapping[int, Pattern],
     bots: Sequence[str],
     refused: Sequence[bool],
     seconds: Sequence[float | None],
 ) -> list[int]:
-    """`refused` and `seconds` may be empty, where there is none of either."""
+    """`pages` go by the URL. `refused` and `seconds` are empty where there is none."""
     weights = [
         size + ((_BOTS_PAGE if page else _BOTS_ASSET) if bot else (_PAGE if page else _ASSET))
         for size, page, bot in zip(sizes, pages, bots, strict=True)
     ]
+    for index, page in corrections.items():
+        weights[index] += (1 if page else -1) << _PAGES
     for index in compress(range(len(refused)), refused):
         weights[index] += 1 << _REFUSED
     if not any(seconds):
@@ -49,13 +51,14 @@ def load_of(weight: int) -> Load:
     return Load(
         requests=weight >> _REQUESTS & _COUNT,
         pages=weight >> _PAGES & _COUNT,
+        assets=weight >> _ASSETS & _COUNT,
         by_bots=weight >> _BY_BOTS & _COUNT,
         refused=weight >> _REFUSED & _COUNT,
-        bytes=weight % _ASSET,
+        bytes=weight % (1 << _REQUESTS),
         seconds=(weight >> _MICROSECONDS) / 1e6,
     )
 
 
 def rank_of(weight: int) -> int:
     """Orders by pages, then requests, then bytes."""
-    return weight & (1 << _BY_BOTS) - 1
+    return weight & (1 << _ASSETS) - 1

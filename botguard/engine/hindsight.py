@@ -5,7 +5,6 @@ from random import Random
 
 from botguard.engine import tuning
 from botguard.engine.identify.excess import Manner, Piece, split_crowd
-from botguard.engine.identify.path_patterns import narrowness
 from botguard.engine.identify.signature import MOST_SENDERS, Signature, SignatureSearch
 from botguard.engine.identify.usual_share import UsualShares
 from botguard.engine.observe.counts import Counts
@@ -15,6 +14,7 @@ from botguard.engine.observe.usual import Reservoir, Seen
 from botguard.engine.policy.exemptions import Exemptions
 from botguard.model.bots import Directory
 from botguard.model.owners import Owners
+from botguard.model.paths import narrowness
 from botguard.model.requests import Request
 from botguard.model.sources import Kind, Source
 from botguard.settings.schema import Settings

@@ -16,6 +16,7 @@ Grouping = Literal["hour", "day", "file", "site"]
 class Load:
     requests: int = 0
     pages: int = 0
+    assets: int = 0  # requests whose URL is not a page's, whatever served them
     by_bots: int = 0  # of the requests
     bytes: int = 0
     seconds: float = 0.0  # of server time, where the log has it
@@ -24,6 +25,7 @@ class Load:
     def add(self, other: "Load") -> None:
         self.requests += other.requests
         self.pages += other.pages
+        self.assets += other.assets
         self.by_bots += other.by_bots
         self.refused += other.refused
         self.bytes += other.bytes

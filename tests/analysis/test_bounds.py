@@ -1,9 +1,12 @@
 """With the limits made small: what overflows is marked, and the totals stay exact."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from botguard.analysis import crawlers, distinct, heavy
-from botguard.analysis.paths import pattern_of
+from botguard.analysis import crawlers, heavy
+from botguard.model.paths import covering_patterns, pattern_of
+from botguard.model.patterns import path_matcher
 from tests.support.log_lines import FIREFOX, line
 
 
@@ -26,7 +29,7 @@ def test_a_heavy_client_survives_a_flood_of_one_shot_addresses(report, monkeypat
 
 
 def test_only_the_crawler_with_too_many_addresses_is_estimated(report, analyze, monkeypatch):
-    monkeypatch.setattr(distinct, "BUDGET", 1500)
+    monkeypatch.setattr(crawlers, "MAX_ADDRESSES", 1500)
     log = "".join(line("GPTBot" if n < 300 else "CCBot", address=address(n)) for n in range(8300))
     many, few = report("-", input=log)["bots"]
     assert (few["addresses"], few["addresses_estimated"]) == (300, False)
@@ -54,6 +57,7 @@ def test_invented_names_are_pooled_but_listed_crawlers_never_are(report, monkeyp
         ("/why-we-moved-house/", "/*/"),
         ("/2024/01/moving/", "/*/*/*/"),
         ("/tag/linux/?page=2&x=1", "/tag/*/?page"),
+        ("/shop/?filter_size=2", "/shop/?filter_"),
         ("/wp-admin/admin-ajax.php", "/wp-admin/admin-ajax.php"),
         ("/team/app/blame/main/a.js", "/team/app/blame/**"),
         ("example.com:443", "(not a path)"),
@@ -61,3 +65,12 @@ def test_invented_names_are_pooled_but_listed_crawlers_never_are(report, monkeyp
 )
 def test_path_patterns(target, pattern):
     assert pattern_of(target) == pattern
+
+
+PARTS = ["/", "/", "?", "&", "=", "_", "shop", "a" * 20, "-", "7", "é", ".php", "feed", " "]
+
+
+@given(st.lists(st.sampled_from(PARTS), max_size=9).map(lambda parts: "/" + "".join(parts)))
+def test_a_pattern_in_a_report_is_one_that_a_rule_on_those_urls_could_use(target):
+    assert pattern_of(target) in next(covering_patterns([target, target]))
+    assert path_matcher(pattern_of(target))(target)

@@ -49,8 +49,8 @@ def test_a_swarm_is_named_with_its_start_and_its_urls(found, others):
         " 100% of the requests named a browser but loaded no assets."
     )
     assert (first["began"], first["requests"]) == ("2024-01-25T14:00:00Z", 3800)
-    assert {url["pattern"] for url in first["urls"]} == {"/shop/?filter_size", "/shop/?filter_hue"}
-    assert all(url["example"].startswith(url["pattern"] + "=") for url in first["urls"])
+    assert [url["pattern"] for url in first["urls"]] == first["sources"] == ["/shop/?filter_"]
+    assert first["urls"][0]["example"].startswith("/shop/?filter_")
     assert first["commands"] == ["sudo botguard challenge '/shop/?filter_' --for 7d"]
     assert len(report["culprits"]) == 1
 

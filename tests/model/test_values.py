@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from botguard.engine.identify.path_patterns import common_patterns
 from botguard.model.addresses import NetworkSet, client_of, network_of, real_address
 from botguard.model.instances import INSTANCE_TYPES
+from botguard.model.paths import common_patterns
 from botguard.model.patterns import asset_regex, swarm_regex
 from botguard.model.targets import ASSET
 from botguard.model.text import printable

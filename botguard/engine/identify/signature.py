@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 from botguard.engine import tuning
 from botguard.engine.identify.excess import Excess, Piece, load_of
-from botguard.engine.identify.path_patterns import EVERYWHERE, common_patterns, narrowness
 from botguard.engine.identify.usual_share import Index, Share, UsualShares
 from botguard.engine.observe.counts import Counts
 from botguard.engine.observe.signs import is_browser
 from botguard.model.bots import Directory
 from botguard.model.cdns import HIDDEN_AGENT
+from botguard.model.paths import EVERYWHERE, common_patterns, narrowness
 from botguard.model.sources import TRAITS, Kind, Source, Trait, is_nameable
 
 _OLD: tuple[Trait, ...] = ("before-2022", "before-2024")

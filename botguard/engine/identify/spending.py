@@ -1,19 +1,16 @@
 """Where each source spends: on which site, and on what sort of URL. It is read from the sample."""
 
-import re
 from collections import Counter, defaultdict
 
 from botguard.engine.observe.accounts import Account, Mostly
 from botguard.engine.observe.counts import Counts
 from botguard.engine.observe.sample import SPAN, Row
+from botguard.model.paths import covering_patterns, narrowness
 from botguard.model.requests import REFUSALS
 from botguard.model.text import MINUTE
 
 _FEWEST_ROWS = 5
-_SHAPE = re.compile(
-    r"/([\w.~%:@+,=-]{0,40}|[^/?]*)(/[^?]*)?(?:\?([A-Za-z][A-Za-z0-9.-]{0,30}_?)?.*)?", re.A
-)
-_PLAIN = re.compile(r"(?!\d+$)[\w.~%:@+,=-]{0,40}", re.ASCII).fullmatch
+_DEPTH = 2  # segments: enough for an alert, and each one more doubles the work
 
 
 def demand_of(row: Row, counts: Counts) -> float:
@@ -49,22 +46,19 @@ class Spending:
     def _mostly(self, rows: list[Row]) -> Mostly | None:
         """The narrowest place that has over half of the cost."""
         costs: Counter[tuple[str, str]] = Counter()
-        for row in rows:
-            site, cost = row.request.host, round(1e6 * demand_of(row, self._counts))
-            for place in {(site, shape) for shape in _shapes(row.request.target)} | {(site, "")}:
-                costs[place] += cost
-        total = sum(cost for (_, shape), cost in costs.items() if not shape)
-        most = [place for place, cost in costs.items() if any(place) and 2 * cost > total]
-        best = max(most, key=lambda place: (len(place[1]), place), default=None)
+        covers = covering_patterns([row.request.target for row in rows], _DEPTH)
+        for row, patterns in zip(rows, covers, strict=True):
+            cost = round(1e6 * demand_of(row, self._counts))
+            for pattern in ("", *patterns):
+                costs[row.request.host, pattern] += cost
+        total = sum(cost for (_, pattern), cost in costs.items() if not pattern)
+        most = [place for place, cost in costs.items() if 2 * cost > total and _is_a_place(*place)]
+        best = max(most, key=lambda place: (narrowness(place[1]), place), default=None)
         return Mostly(*best, round(costs[best] / total, 2)) if best else None
 
 
-def _shapes(target: str) -> tuple[str, ...]:
-    """Path patterns: its first segment, without and with its first parameter."""
-    parts = _SHAPE.fullmatch(target)
-    if not parts:
-        return ()
-    first, below, parameter = parts.groups()
-    path = f"/{first if _PLAIN(first) else '*'}{'/**' * bool(below)}"
-    named = path not in ("/*", "/*/**")
-    return (path,) * named + (f"{path}?{parameter}",) * bool(parameter)
+def _is_a_place(site: str, pattern: str) -> bool:
+    """A pattern of wildcards alone says nothing."""
+    if not pattern:
+        return bool(site)
+    return pattern == "/" or narrowness(pattern)[0] > 0

@@ -2,7 +2,6 @@
 
 from ipaddress import ip_network
 
-from botguard.engine.identify.path_patterns import narrowness
 from botguard.engine.observe.ledger import counted_as
 from botguard.engine.policy.rates import pass_percent
 from botguard.engine.policy.targets import find_source
@@ -13,6 +12,7 @@ from botguard.model.cdns import HIDDEN_AGENT
 from botguard.model.errors import BotguardError
 from botguard.model.events import Command
 from botguard.model.owners import CARRIERS
+from botguard.model.paths import narrowness
 from botguard.model.rule_text import action_word, rule_phrase
 from botguard.model.rules import (
     MAX_BY_OPERATOR,

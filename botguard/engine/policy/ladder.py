@@ -10,11 +10,11 @@ from typing import Literal, NamedTuple
 
 from botguard.engine import tuning
 from botguard.engine.identify.excess import Manner, Piece, load_of, split_crowd
-from botguard.engine.identify.path_patterns import EVERYWHERE
 from botguard.engine.identify.signature import MOST_SENDERS, Signature
 from botguard.engine.policy.evidence import Why, commonest_sign, figures, no_rule
 from botguard.engine.policy.view import NoRule, View
 from botguard.engine.resources.pressure import Pressure
+from botguard.model.paths import EVERYWHERE
 from botguard.model.rules import MAX_PATH_RULES
 from botguard.model.sources import Kind, Source
 from botguard.model.text import HOUR
