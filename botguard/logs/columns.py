@@ -58,6 +58,8 @@ class Columns:
 
     def targets(self) -> Sequence[str]:
         targets = self.text("target")
+        if " " in "".join(targets):  # nginx takes any number of spaces around it
+            targets = [target.strip(" ") for target in targets]
         if max(targets, default="") >= "0":  # nginx serves `GET http://host/path` as `/path`
             targets = [t if t < "0" else _SCHEME_AND_HOST.sub("/", t, 1) for t in targets]
         if not any(self._logged.get("query", ())):

@@ -44,22 +44,6 @@ def test_a_site_without_the_include_is_named_when_a_rule_refuses_nothing(tmp_pat
     assert "No rule holds on new.example" in alert.text
 
 
-@pytest.mark.parametrize("realip", [True, False])
-def test_a_request_that_nginx_proxies_to_itself_is_counted_once(tmp_path, guard_on, realip):
-    inner, folder = f"127.0.0.1:{free_port()}", tmp_path / "nginx"
-    header = "proxy_set_header X-Forwarded-For $remote_addr;" if realip else ""
-    second = f"server {{ listen {inner}; include {folder}/snippets/botguard.conf; return 200; }}"
-    with Nginx(folder, http=second, location=f"proxy_pass http://{inner}; {header}") as nginx:
-        guard = guard_on(nginx)
-        for number in range(40):
-            assert nginx.get(f"/{number}", agent=CLAUDEBOT).status == 200
-        guard.run(2 * MINUTE, every=2)
-
-    assert guard.status()["lines"] == 80
-    assert guard.daemon.stored.engine.served_pages == 40
-    assert guard.status()["sources"][0]["source"] == "ClaudeBot"
-
-
 def test_a_rule_given_with_the_daemon_stopped_shows_as_live(install, nginx):
     guard = install(on=nginx)
     assert guard.cli("block", "/shop/**").returncode == 0

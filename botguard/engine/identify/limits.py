@@ -81,7 +81,8 @@ def client_readings(
         "pages", lenient_minutes, pages, tuning.LENIENCE * limit * lenient_minutes / 10, True
     )
     # What a rule refused would have fared like the rest.
-    failed = usage.failed * usage.pages / usage.served if 2 * usage.failed > usage.served > 0 else 0
+    asked, answered = usage.pages + usage.free, usage.served + usage.free
+    failed = usage.failed * asked / answered if 2 * usage.failed > answered > 0 else 0
     limit = limits.failed_pages_per_10_minutes
     yield Reading("failed pages", minutes, min(failed, new_pages), scale * limit)
     limit = limits.logins_per_10_minutes

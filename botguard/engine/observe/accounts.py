@@ -26,8 +26,9 @@ class Usage(NamedTuple):
     seconds: float = 0  # server time of the pages served, where it is logged
     lenient: float = 0  # pages that may be a person's, and count for less toward a fixed limit
     verified: float = 0  # pages from a crawler's verified addresses
-    failed: float = 0  # pages that the site answered with a 4xx
+    failed: float = 0  # pages, free or not, that the site answered with a 4xx
     logins: float = 0  # posts to a login page
+    free: float = 0  # pages that nginx answered alone. They cost nothing, so are not in `pages`.
 
     @property
     def served(self) -> float:
@@ -36,7 +37,7 @@ class Usage(NamedTuple):
 
 # A cell is a Usage as a list, so that counting a line allocates nothing.
 REQUESTS, REFUSED_REQUESTS, BYTES, PAGES, REFUSED_PAGES, SECONDS = range(6)
-LENIENT, VERIFIED, FAILED, LOGINS = range(6, len(Usage._fields))
+LENIENT, VERIFIED, FAILED, LOGINS, FREE = range(6, len(Usage._fields))
 Cell = list[int | float]
 _EMPTY: Cell = list(Usage())
 
@@ -104,7 +105,7 @@ class Account:
     minutes: dict[Minute, _StoredCell] = field(default_factory=dict)
     hours: dict[Hour, _StoredCell] = field(default_factory=dict)  # what has aged out of `minutes`
     sketch: Sketch = None  # of its addresses, or for a client, of its targets
-    total_pages: int = 0
+    total_pages: int = 0  # with the free ones that failed or were posts
     total_bytes: int = 0
     baseline: tuple[int, int] = (0, 0)  # the totals when its last rule ended
     mostly: Mostly | None = None

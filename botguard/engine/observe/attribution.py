@@ -77,16 +77,20 @@ class Attributor:
             return self._ledger.open(Source("agent", agent), bot, request.time)
         return None
 
-    def client(self, client: Client, bot: Bot | None, request: Request, page: bool) -> None:
+    def client(
+        self, client: Client, bot: Bot | None, request: Request, page: bool, tried: bool
+    ) -> None:
         """Tally a client without an account, and give it one once it is heavy."""
         time, size = request.time, request.size
         if not -MINUTE <= time - client.since < 10 * MINUTE:
-            client.since, client.pages, client.bytes = time, 0, 0
-        if client.pages + page < self._heavy_client and client.bytes + size < HEAVY_BYTES:
+            client.since, client.pages, client.tries, client.bytes = time, 0, 0, 0
+        asked = client.pages + client.tries + (page or tried)
+        if asked < self._heavy_client and client.bytes + size < HEAVY_BYTES:
             client.pages += page
+            client.tries += tried
             client.bytes += size
             return
         account = self._ledger.open(Source("client", client.key), bot, client.since)
         lenient = may_be_a_persons(request.agent, bot)
         account.carry_in(client.pages, client.bytes, client.since, lenient)
-        client.account, client.pages, client.bytes = account, 0, 0
+        client.account, client.pages, client.tries, client.bytes = account, 0, 0, 0

@@ -25,6 +25,7 @@ class Client:
         "pages",
         "since",
         "total",
+        "tries",
     )
 
     def __init__(self, key: str, address_class: AddressClass, mark: int) -> None:
@@ -32,8 +33,9 @@ class Client:
         self.address_class = address_class
         self.mark = mark
         self.account: Account | None = None
-        self.since = 0.0  # `pages` and `bytes` count from here, until it has an account
+        self.since = 0.0  # the next three count from here, until it has an account
         self.pages = 0
+        self.tries = 0  # free pages that failed, or were posts
         self.bytes = 0
         self.total = 0  # pages since it was first seen
         self.assets = 0  # that it loaded for pages

@@ -7,6 +7,7 @@ from operator import itemgetter
 from botguard.engine.matching import Matcher
 from botguard.engine.observe.accounts import (
     FAILED,
+    FREE,
     LENIENT,
     LOGINS,
     TARGET_SLOTS,
@@ -188,8 +189,10 @@ class Observer:
                 client.total += 1
             elif kind == ASSET and client.assets < 3 + client.total / PAGES_PER_ASSET:
                 client.assets += is_for_a_page(request)
+            tried = False  # it cost nothing, but may be a guess at a password or a path
             if marks and not refused:
                 page = costs_cpu(kind, marks)
+                tried = not page and kind == PAGE and (status >= 400 or request.method == "POST")
             if page and not refused:
                 seconds = usual_seconds if took is None else min(took, _LONGEST_PAGE)
                 self.served_pages += 1
@@ -199,11 +202,14 @@ class Observer:
                 changed.add(whole)
 
             named, verified, judged = None, False, client.address_class == "public"
-            if bot or client.account or matcher or not judged:
-                named, verified = self._name(client, request, address, bot, kind, page, matcher)
+            if client.account is not None and (client.account.closed or not judged):
+                client.account = None
+            weighs = page or tried or (size > _LARGE and kind != EXEMPT)
+            if weighs and judged and client.account is None:
+                attributor.client(client, bot, request, page, tried)
+            if bot or matcher or not judged:  # most lines are a browser's, and need no more
+                named, verified = self._name(client, request, address, bot, kind, matcher)
                 judged = client.address_class in ("public", "proxy")
-            elif page or size > _LARGE:  # most lines are a browser's, too light for an account
-                attributor.client(client, None, request, page)
             own = client.account if kind != EXEMPT else None
             if named is not None:
                 cell = named.charge(minute, page, refused, size, seconds)
@@ -219,6 +225,10 @@ class Observer:
                 if page:
                     cell[VERIFIED] += verified
                     self._describe(own, cell, request, bot)
+                elif kind == PAGE:
+                    cell[FREE] += 1
+                    own.total_pages += tried
+                    self._count_guess(cell, request)
             elif named is None:
                 pool.charge(minute, page, refused, size, seconds)
             if tally and time > tally.after:
@@ -250,13 +260,10 @@ class Observer:
         address: str,
         bot: Bot | None,
         kind: int,
-        page: bool,
         matcher: Matcher | None,
     ) -> tuple[Account | None, bool]:
         """The crawler or flood that this belongs to, if any, and whether that is verified."""
         attributor, address_class = self._attributor, client.address_class
-        if client.account is not None and (client.account.closed or address_class != "public"):
-            client.account = None
         if address_class == "local":
             self.proxies.examine(client, request, bot)
         if address_class == "proxy":
@@ -265,8 +272,6 @@ class Observer:
             return None, False
         if kind == EXEMPT:
             return None, False
-        if address_class == "public" and client.account is None and (page or request.size > _LARGE):
-            attributor.client(client, bot, request, page)
         if matcher and (rule := matcher.match(request)) and rule.subject in self._floods:
             account = self._counts.ledger.open(counted_as(rule.subject), None, request.time)
             if rule.source.kind != "client":
@@ -279,14 +284,17 @@ class Observer:
         """What one of a heavy client's pages adds to its account."""
         agent, target = request.agent, request.target
         own.sketch[fingerprint(target) % TARGET_SLOTS] = 1
-        if 400 <= request.status < 500 and request.status not in REFUSALS:
-            cell[FAILED] += 1
-        if request.method == "POST" and self._is_login(target.partition("?")[0]):
-            cell[LOGINS] += 1
+        self._count_guess(cell, request)
         if may_be_a_persons(agent, bot) or is_write(request) or is_signed_in(request):
             cell[LENIENT] += 1
         else:
             own.script_trait = "no-agent" if not agent else "program" if is_program(agent) else ""
+
+    def _count_guess(self, cell: Cell, request: Request) -> None:
+        if 400 <= request.status < 500 and request.status not in REFUSALS:
+            cell[FAILED] += 1
+        if request.method == "POST" and self._is_login(request.target.partition("?")[0]):
+            cell[LOGINS] += 1
 
 
 def _is_flood(rule: Rule) -> bool:
