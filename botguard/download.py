@@ -15,11 +15,12 @@ class _TooSlowError(Exception):
 
 
 class _SafeRedirects(HTTPRedirectHandler):
-    def redirect_request(self, req: Request, *arguments: Any) -> Request | None:
+    def redirect_request(self, req: Request, fp: IO[bytes], *arguments: Any) -> Request | None:
+        fp.close()  # or urllib reads the redirect's own body into memory, however long it is
         target = urlsplit(arguments[-1])
         if target.scheme != "https" and target[:2] != urlsplit(req.full_url)[:2]:
             raise ValueError("it redirects to an address without HTTPS")
-        return super().redirect_request(req, *arguments)
+        return super().redirect_request(req, fp, *arguments)
 
 
 def download(url: str, into: IO[bytes], max_bytes: int, seconds: float) -> None:

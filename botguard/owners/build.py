@@ -1,6 +1,7 @@
 """Compiling rows into a table, in little memory."""
 
 import io
+import os
 import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,13 +14,10 @@ from typing import IO, NamedTuple
 
 from botguard.model.owners import MAX_NAME_LENGTH
 from botguard.model.text import printable
-from botguard.owners.rows import Row, read_rows
+from botguard.owners.rows import MAX_GZIP_BYTES, Row, read_rows
 from botguard.owners.table import BETWEEN_FAMILIES, END, Origin, Table, write_table
 
-# Well over the published table's size. They keep the build within the unit's MemoryMax.
-MAX_ROWS = 1_200_000
-MAX_OWNERS = 160_000
-MAX_DOWNLOAD_BYTES = 30_000_000
+MAX_OWNERS = 160_000  # about twice as many as there are
 
 # An IPv4 /3 and an IPv6 /8, in keys: far more than any one owner has.
 _MOST_IPV4, _MOST_IPV6 = 2 ** (32 - 3), 2 ** (64 - 8)
@@ -38,11 +36,11 @@ class Download(NamedTuple):
 def compile_file(path: Path, into: IO[bytes], origin: Origin) -> None:
     """ValueError says what is wrong with the file."""
     try:
-        file = path.open("rb")
+        # Opening a pipe would wait for a writer.
+        with open(path, "rb", opener=lambda name, how: os.open(name, how | os.O_NONBLOCK)) as file:
+            ranges, names = _collect(read_rows(file))
     except OSError as error:
         raise ValueError(error.strerror) from None
-    with file:
-        ranges, names = _collect(read_rows(file))
     write_table(into, _flattened(ranges), names, origin)
 
 
@@ -51,7 +49,7 @@ def _compile_download(source: Download, into: IO[bytes], origin: Origin) -> None
 
     # Beside the table, since /tmp may be held in memory.
     with TemporaryFile(dir=Path(into.name).parent, buffering=0) as body:
-        download(source.url, body, MAX_DOWNLOAD_BYTES, source.seconds)
+        download(source.url, body, MAX_GZIP_BYTES, source.seconds)
         body.seek(0)
         ranges, names = _collect(read_rows(io.BufferedReader(body)))
     write_table(into, _flattened(_plausible(ranges)), names, origin)
@@ -81,7 +79,7 @@ def replace_table(path: Path, source: Path | Download, origin: Origin) -> str:
 
 def _collect(rows: Iterator[Row]) -> tuple[Iterator[tuple[int, int, int]], dict[int, bytes]]:
     """The ranges in order, and the names. Sorting all at once would take three times the memory."""
-    runs, count = [], 0
+    runs = []
     names: dict[int, bytes] = {}
     while batch := list(islice(rows, _SORTED_AT_ONCE)):
         for _, _, number, name in batch:
@@ -90,10 +88,9 @@ def _collect(rows: Iterator[Row]) -> tuple[Iterator[tuple[int, int, int]], dict[
                 names[number] = name[: MAX_NAME_LENGTH + 1].encode("utf-8", "surrogateescape")
         spans = sorted((first, END - 1 - last, number) for first, last, number, _ in batch)
         runs.append(b"".join(starmap(_RANGE.pack, spans)))
-        count += len(batch)
-        if count > MAX_ROWS or len(names) > MAX_OWNERS:
-            raise ValueError(f"it has more than {MAX_ROWS:,} ranges or {MAX_OWNERS:,} owners")
-    if not count:
+        if len(names) > MAX_OWNERS:
+            raise ValueError(f"it has more than {MAX_OWNERS:,} owners")
+    if not runs:
         raise ValueError("it holds no range with an owner")
     merged = merge(*map(_RANGE.iter_unpack, runs))
     return ((first, END - 1 - rest, number) for first, rest, number in merged), names

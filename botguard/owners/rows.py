@@ -2,6 +2,8 @@
 
 import gzip
 import io
+import os
+import stat
 import zlib
 from collections.abc import Iterator
 from functools import partial
@@ -10,7 +12,9 @@ from botguard.model.addresses import number_of
 from botguard.model.text import printable
 from botguard.owners.table import BETWEEN_FAMILIES, key_of
 
-MAX_CHARACTERS = 120_000_000
+# About twice the published table's size. They keep the build within the unit's MemoryMax.
+MAX_GZIP_BYTES, MAX_TEXT_BYTES, MAX_LINES = 30_000_000, 120_000_000, 1_500_000
+_CHUNK_BYTES = 256 * 1024
 _LONGEST_LINE = 2000
 _PADDING = ' "\n\ufeff\u00a0'
 _BLANK = _PADDING + "\t"
@@ -39,19 +43,34 @@ def read_rows(file: io.BufferedReader) -> Iterator[Row]:
 
 
 def _lines(file: io.BufferedReader) -> Iterator[str]:
-    data = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-    characters = 0
+    status = os.fstat(file.fileno())
+    if not stat.S_ISREG(status.st_mode):
+        raise ValueError("it is not a plain file")
+    is_gzip = file.peek(2).startswith(b"\x1f\x8b")
+    if is_gzip and status.st_size > MAX_GZIP_BYTES:
+        raise ValueError(f"it is larger than {MAX_GZIP_BYTES // 10**6} MB")
+    data = gzip.GzipFile(fileobj=file) if is_gzip else file
     try:
+        _check_size(data)
+        data.seek(0)
         with io.TextIOWrapper(data, "utf-8-sig", "surrogateescape") as text:
-            for line in iter(partial(text.readline, _LONGEST_LINE + 1), ""):
-                characters += len(line)
-                if characters > MAX_CHARACTERS:
-                    raise ValueError(f"it holds more than {MAX_CHARACTERS // 10**6} MB of text")
-                yield line
+            yield from iter(partial(text.readline, _LONGEST_LINE + 1), "")
     except EOFError:
         raise ValueError("the compressed data is cut short") from None
     except (zlib.error, gzip.BadGzipFile):
         raise ValueError("the compressed data is damaged") from None
+
+
+def _check_size(data: io.BufferedIOBase) -> None:
+    """A pass of its own, as counting lines is a hundred times as quick as reading them."""
+    size = lines = 0
+    while chunk := data.read(_CHUNK_BYTES):
+        size += len(chunk)
+        lines += chunk.count(b"\n") + chunk.count(b"\r") - chunk.count(b"\r\n")
+        if size > MAX_TEXT_BYTES:
+            raise ValueError(f"it holds more than {MAX_TEXT_BYTES // 10**6} MB of text")
+        if lines > MAX_LINES:
+            raise ValueError(f"it has more than {MAX_LINES:,} lines")
 
 
 def _fields(line: str) -> list[str]:

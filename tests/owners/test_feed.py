@@ -10,7 +10,6 @@ from botguard.model.errors import ConfigError
 from botguard.model.owners import NO_OWNERS
 from botguard.model.text import DAY, HOUR
 from botguard.owners import build, feed
-from botguard.owners.build import MAX_DOWNLOAD_BYTES
 from botguard.owners.feed import OwnerFeed
 from botguard.owners.source import open_owners
 from botguard.settings.schema import Settings
@@ -102,7 +101,7 @@ def test_a_table_that_stays_small_for_a_month_is_believed(settings, publisher):
 
 
 def test_a_download_is_limited_in_size_and_time(settings, publisher, monkeypatch):
-    publisher.publish(feed.URL, bytes(MAX_DOWNLOAD_BYTES + 1))
+    publisher.publish(feed.URL, bytes(30_000_001))
     assert "larger than 30 MB" in OwnerFeed(settings()).refresh(NOW)[1][0].text
     monkeypatch.setattr(feed, "DOWNLOAD_SECONDS", 0.05)
     publisher.hanging = True
@@ -175,3 +174,17 @@ def test_commands_use_the_daemons_copy_only_while_it_matches_the_file(
 
 def test_a_path_that_no_file_can_have_is_a_trouble(settings):
     assert "null byte" in OwnerFeed(settings(Path("a\0b"))).refresh(NOW)[1][0].text
+
+
+def test_a_download_of_blank_lines_is_refused(settings, publisher):
+    publisher.publish(feed.URL, gzip.compress(b"\n" * 2_000_000))
+    table, (trouble,) = OwnerFeed(settings()).refresh(NOW)
+    assert (table, "more than 1,500,000 lines" in trouble.text) == (None, True)
+
+
+def test_a_redirects_own_body_is_not_read(settings, publisher):
+    endless = {"Location": "/moved", "Content-Length": 10**15}
+    publisher.publish(feed.URL, "", 302, endless)
+    publisher.publish("/moved", packed(NEW))
+    table, troubles = OwnerFeed(settings()).refresh(NOW)
+    assert (troubles, table.find(ADDRESS)) == ([], 64501)

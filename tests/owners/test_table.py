@@ -1,6 +1,7 @@
 """What a file of owners gives, however it was saved."""
 
 import gzip
+import os
 from ipaddress import ip_address
 
 import pytest
@@ -140,16 +141,30 @@ def test_a_bad_file_is_an_error_that_says_where_and_why(owners_in, content, word
 @pytest.mark.parametrize(
     ("module", "limit", "words"),
     [
-        (rows, "MAX_CHARACTERS", "MB of text"),
-        (build, "MAX_ROWS", "more than 2 ranges"),
-        (build, "MAX_OWNERS", "or 2 owners"),
+        (rows, "MAX_TEXT_BYTES", "MB of text"),
+        (rows, "MAX_GZIP_BYTES", "larger than"),
+        (rows, "MAX_LINES", "more than 2 lines"),
+        (build, "MAX_OWNERS", "more than 2 owners"),
         (build, "_DEEPEST", "more than 2 deep"),
     ],
 )
 def test_a_table_has_a_size_limit(owners_in, monkeypatch, module, limit, words):
     monkeypatch.setattr(module, limit, 2)
     with pytest.raises(ConfigError, match=words):
-        owners_in(CLEAN + "192.0.2.1\t192.0.2.2\t1\t\t")
+        owners_in(gzip.compress(f"{CLEAN}192.0.2.1\t192.0.2.2\t1\t\t".encode()))
+
+
+@pytest.mark.parametrize("line", ["\n", "\r", "#\r\n", f"{LINES[0]}\n", f"{LINES[1]}\n"])
+def test_too_many_lines_of_any_kind_are_refused_before_the_first_is_read(owners_in, line):
+    with pytest.raises(ConfigError, match="more than 1,500,000 lines"):
+        owners_in(gzip.compress(b"a bad first line\n" + line.encode() * 1_500_001, 1))
+
+
+def test_a_pipe_or_a_device_is_refused_and_not_waited_for(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for path in ("/dev/zero", tmp_path / "pipe"):
+        with pytest.raises(ConfigError, match="it is not a plain file"):
+            open_owners(Settings(state_dir=tmp_path, owners={"file": path}))
 
 
 def test_without_a_table_nobody_has_an_owner(tmp_path):
