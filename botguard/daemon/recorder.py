@@ -9,7 +9,6 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from botguard.engine.engine import Engine
 from botguard.model.effects import Alert, Effect
@@ -36,7 +35,7 @@ _FORMAT = Format(_Pending)
 class Recorder:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._writer = HistoryWriter(store.path.parent)
+        self.writer = HistoryWriter(store.path.parent)
         stored = store.rows("notes").get(_NOTE)
         pending = _FORMAT.load(stored)[0] if stored else None
         # The history may have had these just before a crash, so they are never joined to another.
@@ -49,7 +48,7 @@ class Recorder:
 
     def skip_counted_lines(self, engine: Engine) -> None:
         """Without its positions, the daemon reads lines again that the history already has."""
-        self._skipped_until = min(self._writer.counted_until(), engine.now)
+        self._skipped_until = min(self.writer.counted_until(), engine.now)
         self.begin(engine)
 
     def stage(self, engine: Engine, effects: Iterable[Effect]) -> None:
@@ -74,9 +73,9 @@ class Recorder:
         rules, incidents = engine.rules_in_force(), engine.open_incidents()
         present = Present(engine.now, balance, rules, incidents, status["seconds_behind"])
         try:
-            self._writer.write(self._batches(), present)
+            self.writer.write(self._batches(), present)
         except (sqlite3.Error, OSError) as error:
-            return f"{self._writer.path}: {error}"
+            return f"{self.writer.path}: {error}"
         except BotguardError as error:
             return str(error).removesuffix(".")
         self._inherited, self._fresh = [], None
@@ -85,12 +84,8 @@ class Recorder:
     def _batches(self) -> list[Batch]:
         return [*self._inherited, self._fresh] if self._fresh else self._inherited
 
-    def take_kept_aside(self) -> Path | None:
-        aside, self._writer.kept_aside = self._writer.kept_aside, None
-        return aside
-
     def close(self) -> None:
-        self._writer.close()
+        self.writer.close()
 
 
 def _without_host(alert: Alert) -> str:

@@ -20,6 +20,7 @@ from botguard.model.status import LogStatus, Status
 from botguard.owners.feed import OwnerFeed
 from botguard.settings.schema import Settings
 from botguard.store.store import NotSavedError, Store
+from botguard.store.writer import Writer
 
 T = TypeVar("T")
 
@@ -146,6 +147,7 @@ class StoredEngine:
         for effect in effects:
             if isinstance(effect, Alert):
                 record(effect)
+        self._tell_if_moved("state", self.store)
         if status and records is not None and not self.save_error:
             self._guarded("history", lambda: self._write_history(status))
         return status, effects
@@ -154,9 +156,19 @@ class StoredEngine:
         error = self.recorder.write(self.engine, status)
         text = f"{error}. The guard carries on, and holds the totals until it can."
         self.condition("history", ("The history cannot be written", text) if error else None)
-        if aside := self.recorder.take_kept_aside():
+        history = self.recorder.writer
+        self._tell_if_moved("history", history)
+        if aside := history.kept_aside:
+            history.kept_aside = None
             text = f"It is kept as {aside}, and a new one is in use. No rule or count is affected."
             self._tell_corruption("The history file was corrupt", text)
+
+    def _tell_if_moved(self, what: str, file: Writer) -> None:
+        if file.moved:
+            key, title = f"{what}-moved:{self.engine.now:.0f}", f"The {what} file was moved"
+            text = f"{file.path} was moved, deleted or replaced while in use. {file.moved}"
+            file.moved = ""
+            self.tell(Trouble(key, title, text, lasting=False))
 
     def _report_damage(self) -> None:
         if aside := self.store.kept_aside:

@@ -1,10 +1,9 @@
-"""The state's schema, and opening any of botguard's SQLite files to read or to write."""
+"""The state's schema, and reading or migrating any of botguard's SQLite files."""
 
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import count
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -57,57 +56,18 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
     # With no write-ahead log there is no writer, and `immutable` saves creating one.
     how = "mode=ro" if os.path.exists(f"{path}-wal") else "immutable=1"
     with closing(sqlite3.connect(f"{path.absolute().as_uri()}?{how}", uri=True)) as database:
-        # Rows are ASCII. One that is not is for its own reader to refuse, and spoils no other.
-        database.text_factory = lambda text: text.decode("ascii", "replace")
+        database.text_factory = lambda text: text.decode(errors="replace")
         database.execute("BEGIN")
         yield database
 
 
 def rows_of(database: sqlite3.Connection, table: Table) -> dict[str, str]:
+    # Rows are ASCII. One that is not is for its own reader to refuse, and spoils no other.
+    database.text_factory = lambda text: text.decode("ascii", "replace")
     query = f"SELECT CAST(key AS TEXT), CAST(value AS TEXT) FROM {table} WHERE key IS NOT NULL"
     return dict(database.execute(query))
 
 
-def open_to_write(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
-    """Create the file or bring it up to date, as needed."""
-    database = sqlite3.connect(path, timeout=0.5)
-    try:
-        version = version_of(database, path, migrations)
-        # NORMAL does not sync each commit. A power cut may undo the last few, but only whole.
-        database.executescript(
-            """
-            PRAGMA journal_mode = WAL;
-            PRAGMA synchronous = NORMAL;
-            PRAGMA journal_size_limit = 4000000;
-            PRAGMA cache_size = -256;
-            """
-        )
-        for number, script in enumerate(migrations[version:], version + 1):
-            database.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
-    except BaseException:
-        database.close()
-        raise
-    return database
-
-
-def create(path: Path, migrations: Sequence[str]) -> None:
-    """Whole or not at all, so that an empty file can only be damage."""
-    draft = path.with_name(f"{path.name}.new")
-    for leftover in (*path.parent.glob(f"{draft.name}*"), *path.parent.glob(f"{path.name}-[sw]*")):
-        leftover.unlink()
-    open_to_write(draft, migrations).close()
-    draft.replace(path)
-
-
-def unused_name(path: Path) -> Path:
-    names = (path.with_name(f"{path.name}.corrupt-{number}") for number in count(1))
-    return next(name for name in names if not os.path.lexists(name))
-
-
-def move_aside(path: Path) -> Path:
-    """Rename a damaged file, and its write-ahead log, to a name that is not in use."""
-    aside = unused_name(path)
-    for suffix in ("-shm", "-wal", ""):
-        if os.path.lexists(f"{path}{suffix}"):
-            os.rename(f"{path}{suffix}", f"{aside}{suffix}")
-    return aside
+def migrate(database: sqlite3.Connection, version: int, migrations: Sequence[str]) -> None:
+    for number, script in enumerate(migrations[version:], version + 1):
+        database.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")

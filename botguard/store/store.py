@@ -11,35 +11,29 @@ from botguard.store.database import (
     MIGRATIONS,
     TABLES,
     Table,
-    create,
     is_damage,
-    move_aside,
-    open_to_write,
+    migrate,
     reading,
     rows_of,
-    unused_name,
     version_of,
 )
 from botguard.store.folder import unusable
+from botguard.store.writer import Writer
 
 
 class NotSavedError(BotguardError):
     """The commit failed. Its changes are still held, and go into the next one."""
 
 
-class Store:
-    """The caller holds the folder's lock.
-
-    The whole state is small and stays in memory, so a full disk or a file that is damaged or
+class Store(Writer):
+    """The whole state is small and stays in memory, so a full disk or a file that is damaged or
     deleted under the daemon loses nothing while the process lives.
     """
 
     def __init__(self, state_dir: Path) -> None:
-        self.path = state_dir / FILE_NAME
-        self.kept_aside: Path | None = None  # where a corrupt file went, until someone says so
+        super().__init__(state_dir / FILE_NAME, MIGRATIONS)
         self._rows: dict[Table, dict[str, str]] = {table: {} for table in TABLES}
         self._changed: set[tuple[Table, str]] = set()
-        self._database: sqlite3.Connection | None = None
         try:
             if self.path.exists():
                 self._load()
@@ -48,26 +42,26 @@ class Store:
         except (sqlite3.Error, ValueError) as error:
             if isinstance(error, sqlite3.Error) and not is_damage(error):
                 raise unusable(state_dir, error) from None
-            self.kept_aside = move_aside(self.path)
+            self.kept_aside = self._move_aside("corrupt")
 
     def _load(self) -> None:
         with self.path.open("rb") as file:
             # SQLite would take an empty file for a new one, and overwrite anything else here.
             if file.read(16) != b"SQLite format 3\0":
                 raise ValueError("it is not a database")
-        with reading(self.path) as database:
+        with reading(self.path) as database, closing(sqlite3.connect(":memory:")) as copy:
             version = version_of(database, self.path, MIGRATIONS)
             if database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
                 raise ValueError("the integrity check failed")
-        if 0 < version < len(MIGRATIONS):
-            with suppress(sqlite3.Error, OSError):  # on a full disk, the first commit does it
-                open_to_write(self.path, MIGRATIONS).close()
-        with reading(self.path) as database:
-            self._rows = {table: rows_of(database, table) if version else {} for table in TABLES}
+            # The file stays as it is, so that an older release can have it back if this one fails.
+            if outdated := version < len(MIGRATIONS):
+                database.backup(copy)
+                migrate(copy, version, MIGRATIONS)
+            self._rows = {table: rows_of(copy if outdated else database, table) for table in TABLES}
 
     def keep_copy(self) -> Path | None:
         """Copy the file as it is, before damaged rows are written over. None if that fails."""
-        copy = unused_name(self.path)
+        copy = self._unused_name("corrupt")
         try:
             with reading(self.path) as database, closing(sqlite3.connect(copy)) as target:
                 database.backup(target)
@@ -78,7 +72,8 @@ class Store:
     def prepare(self) -> None:
         """Create the file now if the disk allows. If not, the first commit will say why."""
         with suppress(NotSavedError):
-            self.commit()
+            if not self.path.exists():
+                self.commit()
 
     def rows(self, table: Table) -> Mapping[str, str]:
         """The table as it will be after the next commit."""
@@ -101,39 +96,29 @@ class Store:
 
     def commit(self) -> None:
         try:
-            try:
-                self._write()
-            except sqlite3.Error as error:
-                if not is_damage(error):
-                    raise
-                self.close()
-                self.kept_aside = move_aside(self.path)
-                self._write()
+            self._transact(self._write)
         except (sqlite3.Error, OSError) as error:
             raise NotSavedError(f"cannot write {self.path}: {error}") from None
-
-    def _write(self) -> None:
-        if self._database and self.path.exists() and not self.path.stat().st_size:
-            raise sqlite3.DatabaseError("the file was emptied")
-        if not self.path.exists():
-            self.close()
-            self._changed = {(table, key) for table in TABLES for key in self._rows[table]}
-            create(self.path, MIGRATIONS)
-        self._database = self._database or open_to_write(self.path, MIGRATIONS)
-        with self._database as database:
-            for table, key in self._changed:
-                value = self._rows[table].get(key)
-                if value is None:
-                    database.execute(f"DELETE FROM {table} WHERE key = ?", (key,))
-                else:
-                    database.execute(
-                        f"INSERT INTO {table} VALUES (?, ?) "
-                        "ON CONFLICT (key) DO UPDATE SET value = excluded.value",
-                        (key, value),
-                    )
         self._changed.clear()
 
-    def close(self) -> None:
-        if self._database:
-            self._database.close()
-            self._database = None
+    def _write(self, database: sqlite3.Connection) -> None:
+        for table, key in self._changed:
+            value = self._rows[table].get(key)
+            if value is None:
+                database.execute(f"DELETE FROM {table} WHERE key = ?", (key,))
+            else:
+                database.execute(
+                    f"INSERT INTO {table} VALUES (?, ?) "
+                    "ON CONFLICT (key) DO UPDATE SET value = excluded.value",
+                    (key, value),
+                )
+
+    def _create(self) -> None:
+        self._changed = {(table, key) for table in TABLES for key in self._rows[table]}
+        super()._create()
+
+    def _on_moved(self, replaced: bool) -> str:
+        text = "The daemon has written it again from memory, and no rule or count is lost."
+        if replaced:
+            text += f" The file that was put there is kept as {self._move_aside('replaced')}."
+        return f"{text} To start afresh or from a copy, stop the daemon first."

@@ -104,13 +104,19 @@ def test_state_from_a_newer_version_is_refused_and_left_alone(tmp_path, opener):
     assert (os.listdir(tmp_path), path.read_bytes()) == (["state.db"], before)
 
 
-def test_a_later_version_migrates_the_file(tmp_path, monkeypatch):
-    saved(tmp_path, old="1")
+def test_a_later_version_migrates_the_file_at_its_first_commit(tmp_path, monkeypatch):
+    path = saved(tmp_path, old="1")
+    before = path.read_bytes()
     later = (*database.MIGRATIONS, "UPDATE records SET key = 'new' WHERE key = 'old'")
     monkeypatch.setattr(database, "MIGRATIONS", later)
     monkeypatch.setattr("botguard.store.store.MIGRATIONS", later)
     with closing(Store(tmp_path)) as store:
         assert store.rows("records") == {"new": "1"}
+        store.prepare()
+        assert path.read_bytes() == before  # the daemon may yet fail to start
+        store.commit()
+    with closing(sqlite3.connect(path)) as connection:
+        assert connection.execute("SELECT * FROM records").fetchall() == [("new", "1")]
 
 
 def test_running_is_true_only_while_the_state_is_held(tmp_path):

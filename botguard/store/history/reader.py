@@ -107,7 +107,6 @@ def _opened(state_dir: Path) -> Iterator[sqlite3.Connection]:
         with as_owner(state_dir):
             path.open("rb").close()  # SQLite's own error would not say why
             with reading(path) as database:
-                database.text_factory = lambda text: text.decode(errors="replace")
                 version_of(database, path, MIGRATIONS)
                 yield database
     except FileNotFoundError:

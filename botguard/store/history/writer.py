@@ -3,14 +3,16 @@
 import sqlite3
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from botguard.model.history import Batch, InForce, Told
 from botguard.model.text import HOUR
-from botguard.store.database import create, is_damage, move_aside, open_to_write, reading
+from botguard.store.database import reading
 from botguard.store.history import spans, upkeep
 from botguard.store.history.schema import COLUMNS, FILE_NAME, MIGRATIONS, OR_ADD
+from botguard.store.writer import Writer
 
 _ADD = f"INSERT INTO totals VALUES (?, ?, ?, ?{', ?' * len(COLUMNS)}) {OR_ADD}"
 _ROWS_BETWEEN_UPKEEPS = 2000
@@ -26,54 +28,47 @@ class Present(NamedTuple):
     seconds_behind: float = 0  # the logs
 
 
-class HistoryWriter:
-    """The caller holds the folder's lock."""
-
+class HistoryWriter(Writer):
     def __init__(self, state_dir: Path) -> None:
-        self.path = state_dir / FILE_NAME
-        self.kept_aside: Path | None = None  # where a corrupt file went, until someone says so
-        self._database: sqlite3.Connection | None = None
+        super().__init__(state_dir / FILE_NAME, MIGRATIONS)
         self._written: Present | None = None
         self._unpooled_hour = 0  # the earliest that may have rows to pool
         self._new_rows = 0
 
     def write(self, batches: Sequence[Batch], present: Present) -> None:
         """All or nothing. Raises sqlite3.Error, OSError, or BotguardError for a newer file."""
-        try:
-            self._write(batches, present)
-        except sqlite3.Error as error:
-            if not is_damage(error):
-                raise
-            self.close()
-            self.kept_aside = move_aside(self.path)
-            self._write(batches, present)
-
-    def _write(self, batches: Sequence[Batch], present: Present) -> None:
-        if not self.path.exists():
-            self.close()
-            create(self.path, MIGRATIONS)
-        elif not self.path.stat().st_size:
-            raise sqlite3.DatabaseError("the file was emptied")
-        self._database = self._database or open_to_write(self.path, MIGRATIONS)
-        before, hour = self._written, int(present.time // HOUR)
-        new_hour = before is None or before.time // HOUR != hour
-        with self._database as database:
-            if before is None or before.rules != present.rules:
-                spans.follow_rules(database, present.rules, present.time)
-            if before is None or before.incidents != present.incidents:
-                spans.follow_incidents(database, present.incidents, present.time)
-            if before is None or new_hour or before.balance != present.balance:
-                _note_balance(database, hour, present.balance)
-            if batches:
-                added = str(_mark(database, "batches")).split()
-                for batch in batches:
-                    if batch.id not in added:
-                        self._add(database, batch)
-                _set_mark(database, "batches", " ".join(batch.id for batch in batches))
-                _set_mark(database, "counted_until", int(present.time - present.seconds_behind))
-            if new_hour or self._new_rows >= _ROWS_BETWEEN_UPKEEPS:
-                self._keep_up(database, hour, new_hour)
+        self._transact(partial(self._write, batches, present))
+        if self._is_new_hour(present):
+            self._checkpoint("PASSIVE")  # so that a copy of the file alone lacks an hour at most
         self._written = present
+
+    def _is_new_hour(self, present: Present) -> bool:
+        return self._written is None or self._written.time // HOUR != present.time // HOUR
+
+    def _write(
+        self, batches: Sequence[Batch], present: Present, database: sqlite3.Connection
+    ) -> None:
+        before, hour = self._written, int(present.time // HOUR)
+        new_hour = self._is_new_hour(present)
+        if before is None or before.rules != present.rules:
+            spans.follow_rules(database, present.rules, present.time)
+        if before is None or before.incidents != present.incidents:
+            spans.follow_incidents(database, present.incidents, present.time)
+        if before is None or new_hour or before.balance != present.balance:
+            _note_balance(database, hour, present.balance)
+        if batches:
+            added = str(_mark(database, "batches")).split()
+            for batch in batches:
+                if batch.id not in added:
+                    self._add(database, batch)
+            _set_mark(database, "batches", " ".join(batch.id for batch in batches))
+            _set_mark(database, "counted_until", int(present.time - present.seconds_behind))
+        if new_hour or self._new_rows >= _ROWS_BETWEEN_UPKEEPS:
+            self._keep_up(database, hour, new_hour)
+
+    def _on_moved(self, replaced: bool) -> str:
+        in_use = "The file that was put there" if replaced else "A new, empty one"
+        return f"{in_use} is in use from now on. No rule or count is affected."
 
     def _add(self, database: sqlite3.Connection, batch: Batch) -> None:
         rows = [(*entry[:4], *map(float, entry.totals)) for entry in batch.entries]
@@ -101,9 +96,8 @@ class HistoryWriter:
         return 0
 
     def close(self) -> None:
-        if self._database:
-            self._database.close()
-        self._database = self._written = None
+        super().close()
+        self._written = None
 
 
 def _mark(database: sqlite3.Connection, name: str) -> str | int | None:
