@@ -8,7 +8,6 @@ could have written.
 import os
 import re
 import stat
-import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +15,7 @@ from typing import NamedTuple
 
 from botguard.model.errors import ConfigError
 from botguard.nginx.files import write_atomically
-from botguard.settings.file import DEFAULT_PATH, read_text
+from botguard.settings.file import DEFAULT_PATH, MAX_BYTES, read_text
 from botguard.settings.load import load_settings, parse_settings
 from botguard.settings.schema import Settings
 
@@ -83,10 +82,10 @@ def load_or_last_good(
 
 def _named_state_dir(path: Path) -> Path | None:
     try:
-        text = path.read_text("utf-8-sig", "replace")
-        line = re.search(r"^\s*state_dir\s*=.*", text, re.MULTILINE)
-        return Path(tomllib.loads(line[0])["state_dir"]) if line else Settings().state_dir
-    except (OSError, ValueError, TypeError):
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            line = re.search(r"^[ \t]*state_dir\s*=.*", file.read(MAX_BYTES), re.MULTILINE)
+        return parse_settings(line[0] if line else "", "").state_dir
+    except (OSError, ConfigError):
         return None
 
 

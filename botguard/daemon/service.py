@@ -16,6 +16,7 @@ from botguard.daemon.health import no_logs
 from botguard.daemon.loop import Daemon
 from botguard.daemon.nginx_sync import JOB
 from botguard.daemon.systemd import Systemd
+from botguard.daemon.usable import usable
 from botguard.model.errors import ConfigError
 from botguard.model.events import Command
 from botguard.model.text import MINUTE
@@ -43,7 +44,7 @@ class Service:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_signal)
         memory.share_one_heap()
-        settings = self._load()
+        settings = usable(self._load())
         open_journal()
         with ExitStack() as stack:
             stack.enter_context(holding(settings.state_dir, _LOCK_PATIENCE_SECONDS))
@@ -84,7 +85,7 @@ class Service:
     def _reload(self) -> bool:
         stored = self._daemon.stored
         try:
-            self._daemon.reconfigure(self._load())
+            self._daemon.reconfigure(usable(self._load()))
         except ConfigError as error:
             stored.condition("settings", None)  # so that a second, different slip is reported too
             text = f"{error}\nThe earlier settings stay in force. A restart would fail."

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -12,7 +11,7 @@ from pydantic_core import ErrorDetails
 
 from botguard.model.errors import ConfigError
 from botguard.model.text import did_you_mean, printable
-from botguard.settings.file import DEFAULT_PATH, read_text
+from botguard.settings.file import DEFAULT_PATH, read_text, read_toml
 from botguard.settings.schema import Settings
 from botguard.settings.values import Section
 
@@ -27,9 +26,7 @@ def load_settings(path: Path | None = None) -> Settings:
 
 def parse_settings(text: str, origin: str) -> Settings:
     try:
-        return Settings.model_validate(tomllib.loads(text))
-    except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"{origin}: not valid TOML: {error}{_typing_hint(text, error)}") from None
+        return Settings.model_validate(read_toml(text, origin))
     except ValidationError as error:
         problems = (f"{origin}: {_describe(problem)}" for problem in _distinct(error.errors()))
         raise ConfigError("\n".join(problems)) from None
@@ -45,27 +42,6 @@ def _without_a_file() -> Settings:
 
 def own_state_dir() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "botguard")
-
-
-def _typing_hint(text: str, error: tomllib.TOMLDecodeError) -> str:
-    """Name what editors and pasting do to a line. The line is not shown: it may hold a secret."""
-    where = re.search(r"at line (\d+)", str(error))
-    line = text.split("\n")[int(where[1]) - 1 if where else -1]
-    if re.search("[\u2018\u2019\u201c\u201d]", line):
-        return '. The line has curly quotes: type straight ones (").'
-    if re.search("[\u00a0\u200b\u3000\ufeff]", line):
-        return ". The line has a no-break or invisible space: retype it."
-    if line.startswith("```"):
-        return ". The line is a Markdown fence: remove it, and the one at the end."
-    if "\r" in line.rstrip():
-        return ". Lines end in a bare carriage return: save the file with Unix line endings."
-    if "\0" in text:
-        return ". The file looks like UTF-16: save it as UTF-8."
-    if re.match(r"\s*format\b", line):
-        return ". Put a log format between single quotes, so that it can hold double ones."
-    if re.search(r"=\s*[^\s\"'\[{]", line):
-        return ". Text needs quotes, true and false are lower case, and numbers take no commas."
-    return ""
 
 
 def _distinct(problems: list[ErrorDetails]) -> Iterator[ErrorDetails]:
@@ -108,5 +84,5 @@ def _keys(section: type[Section], prefix: str = "") -> Iterator[str]:
         inner: Any
         for inner in (field.annotation, *get_args(field.annotation)):
             if isinstance(inner, type) and issubclass(inner, Section):
-                by_name = '"NAME".' * (get_origin(field.annotation) is dict)
+                by_name = '"NAME".' if get_origin(field.annotation) is dict else ""
                 yield from _keys(inner, f"{prefix}{name}.{by_name}")

@@ -8,7 +8,15 @@ from botguard.model.bots import Category
 from botguard.model.patterns import joinable
 from botguard.model.rules import MAX_AUTOMATIC, MAX_PER_MINUTE
 from botguard.model.targets import Targets
-from botguard.settings.values import Network, OneOrMany, Regex, Seconds, Section, setting
+from botguard.settings.values import (
+    Network,
+    OneOrMany,
+    Regex,
+    Seconds,
+    Section,
+    checked_regex,
+    setting,
+)
 
 _BROWSER_WORDS = (
     "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/ "
@@ -64,7 +72,8 @@ class Pages(Section):
     @classmethod
     def _can_be_joined(cls, patterns: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
         tag = f"botguard_{info.field_name}"
-        return tuple(joinable(pattern, f"{tag}{n}") for n, pattern in enumerate(patterns))
+        renamed = (joinable(pattern, f"{tag}{n}") for n, pattern in enumerate(patterns))
+        return tuple(map(checked_regex, renamed))
 
     def targets(self) -> Targets:
         return Targets(self.assets, self.not_assets, self.exempt)

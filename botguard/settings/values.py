@@ -2,6 +2,8 @@
 
 import os
 import re
+import warnings
+from collections.abc import Callable
 from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -14,12 +16,17 @@ from pydantic import (
     ConfigDict,
     Field,
     SecretStr,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
 from botguard.model.addresses import LOOPBACK, NetworkSet
 from botguard.model.errors import ConfigError
 from botguard.model.text import parse_duration
+from botguard.settings.file import read_text
+
+_LONGEST_PATH, _LONGEST_NAME = 4000, 230  # bytes: Linux's limits, less room for a draft's suffix
 
 
 def setting(default: Any, description: str, example: Any = None, **limits: Any) -> Any:
@@ -38,19 +45,24 @@ def _network(text: str) -> str:
 
 
 def checked_url(text: str) -> str:
-    url = urlsplit(text.strip())
-    host = url.hostname or ""
+    try:
+        url = urlsplit(text.strip())
+        host = (url.hostname or "").encode("idna").decode() if url.port != 0 else ""
+    except ValueError:  # its words may quote a secret
+        raise ValueError("the URL's host or port is not valid") from None
     on_loopback = host == "localhost" or host in NetworkSet(LOOPBACK)
     if not host or not (url.scheme == "https" or (url.scheme == "http" and on_loopback)):
         raise ValueError("expected an https:// URL, or http:// on loopback")
     return text.strip()
 
 
-def _regex(text: str) -> str:
+def checked_regex(text: str) -> str:
     try:
-        re.compile(text)
-        re.compile(f"(?:{text})")  # a flag such as (?i) would spread to the others
-    except (re.error, OverflowError) as error:
+        # Python warns of [[:alpha:]] and the like, which it does not read as nginx does.
+        with warnings.catch_warnings(action="error"):
+            re.compile(text)
+            re.compile(f"(?:{text})")  # a flag such as (?i) would spread to the others
+    except (re.error, OverflowError, RecursionError, Warning) as error:
         raise ValueError(f"not a regular expression: {error}") from None
     return text
 
@@ -64,7 +76,7 @@ Url = Annotated[str, AfterValidator(checked_url)]
 SecretUrl = Annotated[
     SecretStr, AfterValidator(lambda secret: SecretStr(checked_url(secret.get_secret_value())))
 ]
-Regex = Annotated[str, AfterValidator(_regex)]
+Regex = Annotated[str, AfterValidator(checked_regex)]
 Seconds = Annotated[float, BeforeValidator(lambda value: parse_duration(str(value)))]
 OneOrMany = BeforeValidator(_one_or_many)
 
@@ -78,6 +90,23 @@ class Section(BaseModel):
         allow_inf_nan=False,
         defer_build=True,
     )
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _fits(cls, given: object, convert: Callable[[object], object], info: ValidationInfo) -> Any:
+        """pydantic would take true for 1, and any text for a path."""
+        value = convert(given)
+        if given is True and value is not True:
+            raise ValueError("expected a number")
+        if isinstance(value, Path):
+            if given == "" or not (value.name or info.field_name == "state_dir"):
+                raise ValueError("expected a path that ends in a name")
+            if (
+                len(bytes(value)) > _LONGEST_PATH
+                or max(map(len, bytes(value).split(b"/"))) > _LONGEST_NAME
+            ):
+                raise ValueError("the path is too long")
+        return value
 
 
 class SectionWithSecrets(Section):
@@ -110,13 +139,11 @@ class SectionWithSecrets(Section):
         if credentials and (copy := Path(credentials, path.name)).exists():
             path = copy
         try:
-            text = path.read_text("utf-8-sig").strip()
+            text = read_text(path).strip()
             if not text:
                 raise ValueError("the file is empty")
             return checked_url(text) if name.endswith("url") else text
-        except OSError as error:
-            raise ConfigError(f"{name}_file: cannot read {path}: {error.strerror}") from None
-        except UnicodeError:
-            raise ConfigError(f"{name}_file: {path} is not UTF-8 text") from None
+        except ConfigError as error:
+            raise ConfigError(f"{name}_file: {error}") from None
         except ValueError as error:
             raise ConfigError(f"{name}_file: {path}: {error}") from None

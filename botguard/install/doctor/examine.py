@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from botguard.crawlers.directory import CrawlerDirectory
+from botguard.daemon.usable import usable
 from botguard.discovery.search import search
 from botguard.install.doctor.aws import check_aws, check_network
 from botguard.install.doctor.channels import check_channels, check_heartbeat
@@ -17,7 +17,6 @@ from botguard.install.doctor.service import check_config, check_daemon, check_ve
 from botguard.install.doctor.state import published_ranges, saved_status
 from botguard.model.errors import BotguardError
 from botguard.settings.schema import Settings
-from botguard.settings.treat import ConfiguredActions
 
 
 def examine(
@@ -27,7 +26,7 @@ def examine(
 
     ConfigError for settings that the daemon would refuse.
     """
-    ConfiguredActions(settings, CrawlerDirectory(custom=settings.crawlers.custom))
+    usable(settings)
     status, ranges = saved_status(settings), published_ranges(settings, now)
     nginx = find_nginx(settings)
     found = None if isinstance(nginx, BotguardError) else nginx
