@@ -16,18 +16,25 @@ def with_keys(text: str, values: Mapping[str, object]) -> str:
     ending = "\r\n" if "\r\n" in text else "\n"
     for key, value in values.items():
         section, _, name = key.rpartition(".")
-        line = f"{name} = {toml_value(value)}"
         header = re.search(rf"^[ \t]*\[ *{section} *\].*\n", text, re.M) if section else None
+        if section and not header and re.search(rf"^[ \t]*{section}\.", _body(text, 0), re.M):
+            section, name = "", key  # TOML allows no [section] after a key such as section.name
+        line = f"{name} = {toml_value(value)}"
         if section and not header:
             text += f"{ending}[{section}]{ending}{line}{ending}"
             continue
         start = header.end() if header else 0
-        following = _TABLE.search(text, start)
-        body = text[start : following.start() if following else None]
-        if old := re.search(rf"""^[ \t]*{name} *= *(?:["'][\w.-]*["']|{_LIST})""", body, re.M):
+        body = _body(text, start)
+        if old := re.search(rf"""^[ \t]*{name} *= *(?:["'][^"'\n]*["']|{_LIST})""", body, re.M):
             text = text[: start + old.start()] + line + text[start + old.end() :]
         else:
             end = text.index("\n", start + len(body.rstrip()) - 1) + 1 if body.strip() else start
             gap = ending if text[end:].lstrip(" \t").startswith("[") else ""
             text = text[:end] + line + ending + gap + text[end:]
     return text
+
+
+def _body(text: str, start: int) -> str:
+    """From `start` to the next table."""
+    following = _TABLE.search(text, start)
+    return text[start : following.start() if following else None]

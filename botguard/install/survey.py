@@ -1,13 +1,17 @@
 """The settings that suit this host's nginx: where botguard's files go, and what it lacks."""
 
+import os
+import shutil
 from pathlib import Path
 
 from botguard.discovery.search import main_file
 from botguard.nginx.instance import Instance
+from botguard.nginx.program import Program
 from botguard.nginx.site import Site
 from botguard.settings.nginx import Nginx
 
 INSTALL_FULL_NGINX = "Install a fuller build: on Debian and Ubuntu, nginx-core."
+SYSTEMD_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 def choose_files(given: Nginx) -> Nginx:
@@ -20,7 +24,7 @@ def choose_files(given: Nginx) -> Nginx:
         "deny_file": folder / "botguard/deny.conf",
     }
     site = Site(given.model_copy(update={"config": config}))
-    chosen = {"config": config}
+    chosen: dict[str, object] = {"config": config, "binary": _binary_for_root(given.binary)}
     for key, fallback in own.items():
         default: Path = getattr(given, key)
         usual = folder / default.parent.name / default.name
@@ -28,6 +32,13 @@ def choose_files(given: Nginx) -> Nginx:
             suits = _suits_rules(site, usual) if key == "rules_file" else _unread(site, usual)
             chosen[key] = usual if suits or usual.exists() else fallback
     return given.model_copy(update=chosen)
+
+
+def _binary_for_root(binary: str) -> str:
+    """Its full path, unless systemd's own PATH leads to the same program as this one."""
+    ours = Program(binary).path
+    roots = None if os.sep in binary else shutil.which(binary, path=SYSTEMD_PATH)
+    return binary if roots and os.path.samefile(roots, ours) else ours
 
 
 def missing_modules(nginx: Instance) -> str:

@@ -5,10 +5,12 @@ import pytest
 from click.testing import CliRunner
 
 from botguard.cli.main import main
+from botguard.install import survey
 from botguard.install.config_file import with_keys
 from botguard.install.steps import Act, carry_out
 from botguard.logs.parser import LogParser
 from botguard.model.errors import BotguardError
+from botguard.nginx.program import Program
 from botguard.settings.channels import Slack
 from botguard.settings.example import example
 from botguard.settings.load import load_settings, parse_settings
@@ -152,3 +154,30 @@ def test_a_dry_run_shows_the_diff_and_changes_nothing(host):
     assert f"\n server {{\n+    include {host.nginx.server_file};\n" in result.stdout
     assert "1 server block" in result.stderr
     assert host.snapshot(host.folder) == before
+
+
+@pytest.mark.parametrize("given", ["", 'binary = "own-nginx"', 'binary = "./bin/own-nginx"'])
+def test_an_nginx_that_systemd_would_not_find_is_recorded_by_its_path(host, monkeypatch, given):
+    host.lay_out(SITE)
+    own = host.folder / "bin" / ("own-nginx" if given else "nginx")
+    own.parent.mkdir()
+    own.write_text(f'#!/bin/sh\nexec {Program("nginx").path} "$@"\n')
+    own.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{own.parent}:{os.environ['PATH']}")
+    monkeypatch.chdir(host.folder)
+    host.config.write_text(f"{host.config.read_text()}{given}\n")
+    host.setup()
+    assert load_settings(host.config).nginx.binary == str(own)
+    assert host.plan().steps == []
+
+
+def test_the_nginx_that_systemd_finds_too_is_not_recorded(host, monkeypatch):
+    host.lay_out(SITE)
+    monkeypatch.setattr(survey, "SYSTEMD_PATH", os.path.dirname(Program("nginx").path))
+    host.setup()
+    assert "binary" not in host.config.read_text()
+
+
+def test_a_key_is_added_beside_dotted_ones():
+    text = with_keys('nginx.binary = "a"\n[aws]\n', {"nginx.binary": "/a", "nginx.config": "/b"})
+    assert text == 'nginx.binary = "/a"\nnginx.config = "/b"\n\n[aws]\n'
