@@ -96,18 +96,88 @@ rm -rf "$release/build"
 version=$("$release/bin/botguard" --version)
 
 previous=$(readlink "$command" || true)
-trap - EXIT
-ln -sfn "$release/bin/botguard" "$command.new"
-mv -f "$command.new" "$command"
+saved=$release/saved
+triggers="botguard-apply.path botguard-expire.timer botguard-expire.service"
 
-next="Next: sudo botguard setup"
-if systemctl is-active --quiet botguard.service 2> /dev/null; then
-    if ! systemctl restart botguard.service && [ -x "$previous" ]; then
-        ln -sfn "$previous" "$command"
-        systemctl restart botguard.service
-        fail "the new version did not start, so the old one is back. See: journalctl -u botguard"
+link_command() {
+    ln -sfn "$release/bin/botguard" "$command.new"
+    mv -f "$command.new" "$command"
+}
+
+# The files that match $patterns just now, one to a line.
+changeable_files() (
+    IFS='
+'
+    for file in $patterns; do
+        if [ -f "$file" ]; then printf '%s\n' "$file"; fi
+    done
+)
+
+put_back() {
+    (cd "$saved" && find . ! -type d) | while read -r file; do
+        # nginx may hold the new release's rules, and only newer files call for a reload.
+        cp --archive --no-preserve timestamps --remove-destination "$saved/$file" "/$file" || exit
+    done || return
+    changeable_files | while read -r file; do
+        [ -e "$saved$file" ] || [ -L "$saved$file" ] || rm "$file" || exit
+    done
+}
+
+go_back() {
+    # Nothing may cut this short, not even a terminal that has gone.
+    trap '' HUP INT TERM PIPE
+    set +e
+    # shellcheck disable=SC2086
+    systemctl stop botguard.service $triggers botguard-apply.service
+    if [ -d "$saved" ]; then
+        put_back || fail "not all was put back, so botguard is stopped. The old files are in $saved"
     fi
+    rm -rf "$release"
+    systemctl reset-failed botguard.service botguard-apply.service 2> /dev/null
+    systemctl start botguard.service || fail "the old version did not start again. $journal"
+    systemctl start botguard-apply.service
+    fail "the upgrade failed, so the old one is back, with its data as it was. $journal"
+}
+
+upgrade() {
+    journal="See: journalctl -u botguard -u botguard-apply"
+    config=$(systemctl show --value --property ExecStart botguard.service |
+        sed -n 's/.* --config[ =]\([^ ]*\) .*/\1/p')
+    config=${config:-/etc/botguard/botguard.toml}
+    patterns=$("$release/bin/python" -I -m botguard.install.upgrade "$config") ||
+        fail "the new version could not start with these settings. Nothing was changed."
+    patterns=$(printf '%s\n%s' "$command" "$patterns")
+
+    trap go_back EXIT
+    # shellcheck disable=SC2086
+    systemctl stop botguard.service $triggers
+    # This waits for a run in progress. If the old release cannot apply rules, the new need not.
+    applied=yes
+    systemctl start botguard-apply.service 2> /dev/null || applied=no
+    mkdir -m 700 "$saved.part"
+    changeable_files | xargs --delimiter '\n' cp --archive --parents --target-directory "$saved.part"
+    mv "$saved.part" "$saved"
+
+    echo "Trying the new version for ten seconds." >&2
+    link_command
+    systemctl start botguard.service
+    daemon=$(systemctl show --value --property MainPID botguard.service)
+    sleep 10
+    systemctl start botguard-apply.service || [ "$applied" = no ]
+    "$command" status --json --config "$config" > /dev/null
+    systemctl is-active --quiet botguard.service
+    [ "$(systemctl show --value --property MainPID botguard.service)" = "$daemon" ]
+    trap - EXIT
+    rm -rf "$saved"
+}
+
+if systemctl is-active --quiet botguard.service 2> /dev/null; then
+    upgrade
     next="The service was restarted. To refresh its units too: sudo botguard setup"
+else
+    trap - EXIT
+    link_command
+    next="Next: sudo botguard setup"
 fi
 # The one before is kept, as a command may still be running from it.
 for old in "$home"/release-*; do

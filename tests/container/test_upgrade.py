@@ -1,4 +1,4 @@
-"""install.sh over the first release, with its units, daemon and rules at work."""
+"""install.sh over each release, with its units, daemon and rules at work."""
 
 import json
 import subprocess
@@ -16,12 +16,39 @@ from tests.container.test_systemd import (
     is_throttled,
     status,
     statuses,
+    unit,
 )
 from tests.support.nginx import wait_until
 
 pytestmark = pytest.mark.container
 
-RELEASE = "1879cea"
+FIRST, SECOND = "1879cea", "865dc05"
+UPGRADE = "/root/botguard/deploy/install.sh"
+DATA = ("/etc/botguard", "/opt/botguard", "/usr/local/bin")
+# A release that takes the state to a format of its own, and then fails in one way or another.
+MIGRATING = """
+import os, pathlib, sqlite3, time
+
+def migrate():
+    state = pathlib.Path("/var/lib/botguard")
+    for name, table in (("state.db", "records"), ("history.db", "totals")):
+        database = sqlite3.connect(state / name)
+        database.executescript(f"DELETE FROM {table}; PRAGMA user_version = 99")
+    (state / "rules.json").write_text('{"version": 99}')
+    (state / "of-the-new-release").touch()
+"""
+FAILURES = {
+    "at its start": ("daemon/service.py", "migrate(); os._exit(1)"),
+    "soon after its start": (
+        "daemon/service.py",
+        "import threading; threading.Timer(5, lambda: (migrate(), os._exit(1))).start()",
+    ),
+    "in root's step": (
+        "cli/apply.py",
+        "migrate(); open('/etc/nginx/snippets/botguard.conf', 'a').write('return 500;');"
+        "open('/etc/nginx/snippets/botguard-limits.conf', 'a'); os._exit(1)",
+    ),
+}
 PROBE = """\
 while [ ! -e /root/stop ]; do
     for address in 192.0.2.7 198.51.100.20; do
@@ -34,8 +61,8 @@ done > /root/probed
 
 
 @pytest.fixture
-def machine(tmp_path):
-    source = subprocess.run(["git", "-C", CHECKOUT, "archive", RELEASE], capture_output=True)
+def machine(tmp_path, release):
+    source = subprocess.run(["git", "-C", CHECKOUT, "archive", release], capture_output=True)
     if source.returncode:
         pytest.skip("needs a clone with the project's history")
     machine = Machine(tmp_path / "root")
@@ -53,8 +80,7 @@ def machine(tmp_path):
         machine.shut_down()
 
 
-def test_rules_stay_in_force_through_an_upgrade(machine):
-    untouched = fingerprint(machine)
+def guarding(machine):
     machine.run("""
         /root/released/deploy/install.sh
         botguard setup --yes; botguard block 192.0.2.7
@@ -62,9 +88,61 @@ def test_rules_stay_in_force_through_an_upgrade(machine):
     statuses(machine, 40, CLAUDE, "203.0.$n.9")
     wait_until(lambda: is_throttled(machine) and statuses(machine, address="192.0.2.7") == ["403"])
 
+
+def recorded(machine):
+    history = json.loads(machine.run("botguard history --json"))
+    return history["requests"], {(rule["source"], rule["created"]) for rule in history["rules"]}
+
+
+@pytest.mark.parametrize("release", [SECOND])
+def test_after_a_failed_upgrade_the_old_release_runs_with_its_data_whole(machine):
+    def files():
+        listing = f"find {' '.join(DATA)} -maxdepth 1 -printf '%p %m %u %l\\n' | sort"
+        return fingerprint(machine), machine.run(f"{listing}; cat {CONFIG}")
+
+    guarding(machine)
+    wait_until(lambda: len(recorded(machine)[1]) == 2)
+    before, (_, rules) = files(), recorded(machine)
+    machine.run("systemd-run --unit probe sh /root/probe")
+
+    for when, (module, failure) in FAILURES.items():
+        path = machine.path(f"/root/botguard/botguard/{module}")
+        sound, requests = path.read_text(), recorded(machine)[0]
+        path.write_text(f"{sound}{MIGRATING}{failure}\n")
+        result = machine.attempt(UPGRADE)
+        path.write_text(sound)
+
+        assert (result.returncode, "the old one is back" in result.stdout) == (1, True), (
+            result.stdout
+        )
+        assert files() == before, when
+        assert not machine.path("/var/lib/botguard/of-the-new-release").exists()
+        assert counts_new_lines(machine)
+        assert recorded(machine)[0] > requests
+        assert recorded(machine)[1] == rules
+        assert is_throttled(machine)
+        assert status(machine)["problems"] == []
+
+    daemon = unit(machine, "botguard", "MainPID")
+    settings = machine.path(CONFIG).read_text()
+    machine.write(CONFIG, f"{settings}[crawlers]\ntreat = {{ NoSuchBot = 'block' }}\n")
+    assert "NoSuchBot" in machine.attempt(UPGRADE).stdout
+    assert unit(machine, "botguard", "MainPID") == daemon
+    machine.write(CONFIG, settings)
+
+    machine.run(f"{UPGRADE}; touch /root/stop")
+    assert recorded(machine)[1] == rules
+    probed = set(machine.path("/root/probed").read_text().splitlines())
+    assert probed == {"192.0.2.7 403", "198.51.100.20 200"}
+
+
+@pytest.mark.parametrize("release", [FIRST])
+def test_rules_stay_in_force_through_an_upgrade(machine):
+    untouched = fingerprint(machine)
+    guarding(machine)
     lines = status(machine)["lines"]
 
-    machine.run("systemd-run --unit probe sh /root/probe; /root/botguard/deploy/install.sh")
+    machine.run(f"systemd-run --unit probe sh /root/probe; {UPGRADE}")
     assert status(machine)["lines"] >= lines
     machine.run("botguard block 192.0.2.8")
     wait_until(lambda: statuses(machine, address="192.0.2.8") == ["403"], 60)
