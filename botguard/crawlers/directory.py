@@ -48,7 +48,12 @@ def _indexes() -> Iterator[SignatureIndex]:
 
 def _custom(own: "CustomCrawler") -> Signature:
     bot = Bot(own.name, own.category, "", literal(own.contains), protected=own.category == "search")
-    return Signature(own.contains.lower(), bot)
+    return Signature(_as_nginx_compares(own.contains), bot)
+
+
+def _as_nginx_compares(text: str) -> str:
+    """It ignores the case of ASCII letters, and of no others."""
+    return text.encode("utf-8", "surrogateescape").lower().decode("utf-8", "surrogateescape")
 
 
 class CrawlerDirectory:
@@ -74,7 +79,7 @@ class CrawlerDirectory:
 
     def _identify(self, agent: str) -> Bot | None:
         agent = head_of(agent)
-        lowered = agent.lower()
+        lowered = agent.lower() if agent.isascii() else _as_nginx_compares(agent)
         for text, own, *_ in self.custom:
             if text in lowered:
                 return own

@@ -22,6 +22,14 @@ _AHREFS = ("https://api.ahrefs.com/v3/public/crawler-ip-ranges", ".ahrefs.com", 
 _APPLE = ("https://search.developer.apple.com/applebot.json", ".applebot.apple.com")
 _COMMON_CRAWL = ("https://index.commoncrawl.org/ccbot.json", ".crawl.commoncrawl.org")
 
+# Programs that a site's owner runs.
+_OWNERS_MONITORS = (
+    *("^Blackbox Exporter", "^Blackbox-Exporter", "^NGINX-Prometheus-Exporter", "^Prometheus"),
+    *("^vmagent", "^vm_promscrape", "^GrafanaAgent", "^Alloy/", "^Telegraf", "^Netdata"),
+    *("^Elastic-Metricbeat", "^collectd", "^munin", "^check_http", "^checkmk", "^Icinga"),
+    *("^Zabbix", "^Monit", "^Gatus", "^Statping", "^nginx-amplify-agent", "^Envoy/HC"),
+)
+
 # By category: each name and its operator. A leading ^ means that the agent starts with the name.
 _CRAWLERS: dict[Category, dict[str, str]] = {
     "ai-training": {
@@ -148,13 +156,11 @@ _CRAWLERS: dict[Category, dict[str, str]] = {
         "^Amazon-Route53-Health-Check-Service": "Amazon",
         "^GoogleHC": "Google",
         "^kube-probe": "",
-        "^Blackbox Exporter": "",
-        "^Prometheus": "",
-        "^check_http": "",
-        "^Zabbix": "",
-        "^Monit": "",
-        "^Gatus": "",
+        "^Azure Traffic Manager": "Microsoft",
+        "^Load Balancer Agent": "Microsoft",
+        "^NewRelicPinger": "New Relic",
         "^jetmon": "Automattic",
+        **dict.fromkeys(_OWNERS_MONITORS, ""),
     },
     "archive": {
         "archive.org_bot": "Internet Archive",

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from functools import cache
 
 from botguard.logs.escapes import hide_quotes, unescape
-from botguard.logs.json_layout import JsonLayout, read_object
+from botguard.logs.keyed_layout import KeyedLayout, read_object
 from botguard.logs.layout import Layout, format_text
 from botguard.model.errors import ConfigError
 
-AnyLayout = Layout | JsonLayout
+AnyLayout = Layout | KeyedLayout
 
 _WITHOUT_USER = '[$time_local] "$request" $status $body_bytes_sent'
 _REQUEST = f"$remote_user {_WITHOUT_USER}"
@@ -19,12 +19,26 @@ _PROXY_MANAGER = (
     " [Length $body_bytes_sent] [Gzip $gzip_ratio]"
 )
 _PROXY_MANAGER_END = '"$http_user_agent" "$http_referer"'
+_DISCOURSE = (
+    '$remote_addr "$request" "$http_user_agent" "$route" $status $bytes_sent "$http_referer"'
+    " $upstream_response_time"
+)
+# A line that can be read in two ways gets the earlier. So those that start with the address come
+# before any that starts with $host, which could stretch over the real address to a false one.
 _WITH_ANY_TAIL = (
     f"$remote_addr - {_REQUEST} {_HEADERS}",
+    *(
+        f"$remote_addr - $remote_user [$time_local]{middle} $body_bytes_sent {_HEADERS}"
+        for middle in ('  "$request" $status', '  $status "$request"', ' $status "$request"')
+    ),
+    "$remote_addr $upstream_response_time $upstream_cache_status [$time_local] $http_host"
+    f' "$request" $status $body_bytes_sent {_HEADERS}',  # Webinoly, WordOps and EasyEngine
     f"$host $remote_addr - {_REQUEST} {_HEADERS}",
     f"$remote_addr - [$realip_remote_addr] - {_REQUEST} {_HEADERS}",  # older ingress-nginx
     f"$remote_addr {_WITHOUT_USER} {_HEADERS}",
     f"$remote_addr - {_WITHOUT_USER} {_HEADERS}",
+    f'[$time_local] "$http_host" {_DISCOURSE}',
+    f"[$time_local] {_DISCOURSE}",
 )
 _EXACT = (
     f"$remote_addr - {_REQUEST}",
@@ -62,14 +76,22 @@ def why_unusable(log_format: str) -> str:
     return f"the log format has no {layout.lacks}" if layout.lacks else ""
 
 
-@cache
 def _layouts(log_format: str) -> tuple[AnyLayout, ...]:
-    if log_format.lower() not in _NAMES_OF_AUTO:
-        return (Layout(log_format, own=True, any_tail=False),)
+    if log_format.lower() in _NAMES_OF_AUTO:
+        return (*_usual_layouts(), KeyedLayout())
+    return (_own_layout(log_format),)
+
+
+@cache
+def _own_layout(log_format: str) -> Layout:
+    return Layout(log_format, own=True, any_tail=False)
+
+
+@cache
+def _usual_layouts() -> tuple[Layout, ...]:
     return (
         *(Layout(text, own=False, any_tail=True) for text in _WITH_ANY_TAIL),
         *(Layout(text, own=False, any_tail=False) for text in _EXACT),
-        JsonLayout(),
     )
 
 

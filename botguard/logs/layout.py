@@ -20,7 +20,8 @@ from botguard.model.text import printable
 Row = tuple[str, ...]
 
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
-_TAIL = r'(?:(?![^\n])|(?: "(?P<forwarded>[^"]*+)"|)(?P<tail>[ \t].*|))'
+# WordOps puts the protocol where nginx.org's format has X-Forwarded-For.
+_TAIL = r'(?:(?![^\n])|(?: "(?!HTTP/[0-9.]++")(?P<forwarded>[^"]*+)"|)(?P<tail>[ \t].*|))'
 
 
 class Layout:

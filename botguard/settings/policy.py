@@ -1,5 +1,6 @@
 """Settings that shape decisions."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
@@ -121,9 +122,16 @@ class Clients(Section):
 
 
 class CustomCrawler(Section):
-    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9 ._-]{0,63}$")
+    name: str = Field(max_length=64)
     contains: str = Field(min_length=3, max_length=200)
     category: Category = "unknown"
+
+    @field_validator("name")
+    @classmethod
+    def _is_plain(cls, name: str) -> str:
+        if not re.fullmatch(r"[^\W_][\w .-]*", name):
+            raise ValueError("start with a letter or digit, and use only those, spaces and . _ -")
+        return name
 
     @field_validator("contains")
     @classmethod

@@ -35,6 +35,11 @@ BOTS = [
     ("TelegramBot (like TwitterBot)", "TelegramBot", "social"),
     ("Feedly/1.0 (like FeedFetcher-Google)", "Feedly", "feed"),
     ("Uptime-Kuma/1.23.0", "Uptime-Kuma", "monitor"),
+    ("Blackbox-Exporter/0.28.0", "Blackbox-Exporter", "monitor"),
+    ("Blackbox Exporter/0.25.0", "Blackbox Exporter", "monitor"),
+    ("vm_promscrape", "vm_promscrape", "monitor"),
+    ("Alloy/v1.4.0 (linux; docker)", "Alloy", "monitor"),
+    ("Envoy/HC", "Envoy/HC", "monitor"),
     ("curl/8.5.0", "curl", "tool"),
     ("Mozilla/5.0 (compatible; SeekportBot; +https://bot.seekport.com)", "Seekport", "search"),
     (f"{CHROME} GTmetrix", "GTmetrix", None),
@@ -146,6 +151,18 @@ def test_the_operators_entries_come_first():
     directory = CrawlerDirectory([own])
     assert directory.classify(GOOGLE) is directory.find("partner")
     assert re.search(directory.find("Partner").pattern, GOOGLE)
+
+
+@pytest.mark.parametrize("text", ["Café Bot", "CAFÉ", "İzmir", "蜘蛛 (v2)", 'a"b$c;{d}\\'])
+def test_real_nginx_and_python_agree_on_an_entry_with_any_text(tmp_path, text):
+    custom = [{"name": "Café Bot", "contains": text}]
+    directory = CrawlerDirectory([CustomCrawler(**custom[0])])
+    agents = [f"{FIREFOX} {each}/1" for each in (text, text.lower(), text.upper(), "Cafe Bot")]
+    named = [directory.classify(agent) is directory.find("Café Bot") for agent in agents]
+    assert (named[0], named[-1]) == (True, False)
+    with Nginx(tmp_path) as nginx:
+        nginx.apply(rule("crawler", "Café Bot"), crawlers={"custom": custom})
+        assert [nginx.get(agent=agent).status == 403 for agent in agents] == named
 
 
 def test_the_cache_is_bounded_in_bytes(monkeypatch):

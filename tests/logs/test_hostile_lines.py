@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 from botguard.logs.parser import LogParser
 from botguard.model.errors import ConfigError
-from tests.support.log_layouts import CASES
+from tests.support.log_layouts import CACHED, CASES, FORUM, LTSV, WHEN
 from tests.support.log_lines import (
+    CLAUDE,
     CLIENT,
     START,
     apache_escape,
@@ -28,6 +29,7 @@ VICTIM = "203.0.113.9"
 PIECES = [
     *(VICTIM, f" {VICTIM} - ", f"{VICTIM} - -", f"[Client {VICTIM}]", f" [{stamp(0)}] "),
     *(line(address=VICTIM), '"GET / HTTP/1.1" 200 1 ', f'","remote_addr":"{VICTIM}', '{"log":"'),
+    *(f"{VICTIM} 0.1 HIT", f" [{stamp(0)}]", f"\thost:{VICTIM}", f"\tremote_addr:{VICTIM}\t"),
     *("Jan 25 10:15:02 web1 nginx: ", "<1>1 2024-01-25 a b ", "web | ", "access.log:"),
     *(" ", " - ", "-", '"', '" "', "\\", "\\x22", "[", "]", "|", "\n", "\r", "\0", "\x1b[0m", "é"),
 ]
@@ -52,7 +54,8 @@ def absent_if_dash(text):
 def test_every_field_comes_back_as_it_was_sent(user, target, referer, agent, escape, wrap):
     text = line(agent, target="/" + target, referer=referer, user=user, escape=escape)
     request = LogParser().parse_line(encoded(wrap(text)))
-    sent = (START, CLIENT, "GET", "/" + target, 200, 512, *map(absent_if_dash, (referer, agent)))
+    served = f"/{target}".rstrip(" ")  # nginx takes any number of spaces before "HTTP/"
+    sent = (START, CLIENT, "GET", served, 200, 512, *map(absent_if_dash, (referer, agent)))
     assert request[:8] == sent
 
 
@@ -72,12 +75,35 @@ def test_json_and_proxy_manager_lines_keep_their_address(target, agent, escape):
 @example(f"{VICTIM} -", "-", str)
 @example(f"shop.example {VICTIM} - x", "-", str)
 @example(f"{VICTIM} - [", "] - x", str)
+@example(f"{VICTIM} 0.1 HIT [{stamp(0)}]", "-", str)
 @example("<1>1 2024-01-25 a b c", f"{VICTIM} - x", str)
 def test_a_host_header_before_the_address_cannot_name_another(host, user, wrap):
     """Before 1.21.1, nginx logs a Host header that has spaces in it."""
     lines = ["shop.example " + line(), f"{nginx_escape(host)} {line(user=user)}"]
     block = "".join(wrap(text).rstrip("\n") + "\n" for text in lines)
     assert {r.address for r in LogParser().parse(encoded(block)).requests} <= {CLIENT, ""}
+
+
+@settings(max_examples=300)
+@given(hostile, hostile, escapes, wrappers)
+@example(f"x {VICTIM} - - [{stamp(0)}]", "-", nginx_escape, str)
+def test_the_host_and_agent_in_other_layouts_cannot_name_another(host, agent, escape, wrap):
+    lines = (CACHED, f'{WHEN} "shop.example" {FORUM} - 0.001 "-"', f"{LTSV}\tvhost:shop.example")
+    for text in lines:
+        text = text.replace("shop.example", escape(host)).replace(CLAUDE, escape(agent))
+        assert {r.address for r in LogParser().parse(encoded(wrap(text))).requests} <= {CLIENT, ""}
+
+
+def test_a_host_that_is_the_clients_header_is_not_taken_for_its_address():
+    def addresses(parser, *hosts, **more):
+        lines = (json.dumps({"msec": START, "uri": "/", "host": host} | more) for host in hosts)
+        return [request.address for request in parser.parse(encoded("\n".join(lines))).requests]
+
+    assert addresses(LogParser(), CLIENT, ua=VICTIM, xff=VICTIM) == [CLIENT]
+    assert addresses(LogParser(), VICTIM, client=CLIENT) == [CLIENT]
+    assert addresses(LogParser(), VICTIM, peer=CLIENT) == []
+    assert addresses(parser := LogParser(), VICTIM, "shop.example") == []
+    assert addresses(parser, VICTIM) == []
 
 
 @pytest.mark.parametrize("gap", [" ", "|", " - "])

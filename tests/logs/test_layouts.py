@@ -4,7 +4,7 @@ import pytest
 
 from botguard.logs.parser import MAX_LINE_BYTES, LogParser
 from botguard.model.addresses import NetworkSet, real_address
-from tests.support.log_layouts import CASES, EXPECTED, IN_JSON, PLAIN
+from tests.support.log_layouts import CASES, EXPECTED, IN_JSON, LTSV, PLAIN
 from tests.support.log_lines import CLIENT, encoded, line
 
 
@@ -54,3 +54,8 @@ def test_a_bad_line_is_counted_and_spares_its_neighbours(text):
 
 def test_blank_lines_are_neither_requests_nor_unparsed():
     assert LogParser().parse(b"\n \r\n\t\n\0\0\n") == ([], 0, "")
+
+
+def test_lines_of_ltsv_that_end_in_cr_alone_are_not_read_as_one():
+    parsed = LogParser().parse(encoded(f"{LTSV}\r{LTSV}"))
+    assert (parsed.requests, parsed.unparsed) == ([], 1)

@@ -58,6 +58,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(load, typed):
         ("mode = enforce", "Text needs quotes"),
         ('[logs]\nformat = "$remote_addr "$request""', "single quotes"),
         ('[pages]\nassets = ["(css"]', "not a regular expression"),
+        ('[[crawlers.custom]]\nname = "X/1"\ncontains = "X/1"', "use only those, spaces and"),
         ('[[crawlers.custom]]\nname = "X"\ncontains = "safari"', "browsers send this too"),
         ('[pushover]\ntoken = "x"', "user or user_file is needed too"),
         (CLEAN.encode("utf-16"), "Save it as UTF-8"),

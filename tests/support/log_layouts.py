@@ -23,6 +23,13 @@ IN_JSON = json.dumps(
     {"time": "2024-01-25T01:00:00+01:00", "request": "GET /docs HTTP/2.0"} | MEMBERS
 )
 BY_PARTS = {"msec": START, "request_method": "GET", "uri": "/docs", "args": "a=1"}
+CACHED = PLAIN.replace(" - - ", " 0.250 MISS ").replace("] ", "] shop.example ")
+FORUM = f'{CLIENT} "GET /docs HTTP/2.0" "{CLAUDE}" "topics/show" 200 512 "-"'
+LTSV = (
+    f"time:{WHEN[1:-1]}\thost:{CLIENT}\tforwardedfor:-\treq:GET /docs HTTP/1.1\tstatus:200"
+    f"\tsize:512\treferer:-\tua:{CLAUDE}"
+)
+FROM_BACKEND = {"seconds": 0.25, "marks": BACKEND}
 
 CASES = {
     "combined": (PLAIN, {}),
@@ -70,7 +77,36 @@ CASES = {
         SHOP | {"marks": BACKEND},
     ),
     "Proxy Manager's fallback": (f'{WHEN} 200 - {MANAGED} [Gzip 1.28] "{CLAUDE}" "-"', SHOP),
+    "two spaces after the time": (PLAIN.replace("] ", "]  "), {}),
+    "Pantheon": (PLAIN.replace("] ", "]  ") + f' 0.250 "{CLIENT}, 10.0.0.4"', {"seconds": 0.25}),
+    "the status first": (PLAIN.replace(" 200", "").replace("] ", "]  200 "), {}),
+    "the status first, one space": (PLAIN.replace(" 200", "").replace("] ", "] 200 "), {}),
+    "Webinoly": (CACHED, SHOP | FROM_BACKEND),
+    "Webinoly, retried": (CACHED.replace("0.250", "0.125, 0.125"), SHOP | FROM_BACKEND),
+    "WordOps, a static file": (
+        CACHED.replace("0.250 MISS", "- -") + ' "HTTP/2.0"',
+        SHOP | {"marks": NO_BACKEND},
+    ),
+    "Discourse": (
+        f'{WHEN} "shop.example" {FORUM} 0.250 0.251 "203.0.113.7" "1" "0.001" "-"',
+        SHOP | FROM_BACKEND,
+    ),
+    "older Discourse": (f'{WHEN} {FORUM} - 0.250 "-"', {"seconds": 0.25, "marks": NO_BACKEND}),
+    "LTSV": (f"{LTSV}\treqtime:0.251\tapptime:0.250\tvhost:shop.example", SHOP | FROM_BACKEND),
+    "LTSV with brackets": (LTSV.replace(WHEN[1:-1], WHEN), {}),
+    "LTSV by nginx's names": (
+        LTSV.replace("host:", 'host:"shop.example"\tremote_addr:').replace("req:", "request:"),
+        SHOP,
+    ),
+    "syslog and LTSV": ("Jan 25 10:15:02 web1 nginx: " + LTSV, {}),
+    "zgrep and LTSV": ("access.log.2.gz:" + LTSV, {}),
     "JSON": (IN_JSON, {}),
+    "JSON with a client": (
+        IN_JSON.replace('"remote_addr', '"host": "shop.example", "client'),
+        SHOP,
+    ),
+    "JSON with only a host": (IN_JSON.replace("remote_addr", "host"), {}),
+    "JSON with 200.0": (json.dumps(json.loads(IN_JSON) | {"status": 200.0}), {}),
     "JSON by parts": (json.dumps(BY_PARTS | MEMBERS), {"target": "/docs?a=1"}),
     "JSON without escape=json": (IN_JSON.replace("docs", r"caf\xC3\xA9"), {"target": "/café"}),
     "JSON's own escapes": (IN_JSON.replace("/docs", r"\/\ud83d\ude00\""), {"target": '/😀"'}),
