@@ -50,6 +50,11 @@ class RangeFeeds:
         # A CDN's old ranges still serve: they only ever keep a rule from being made.
         return PublishedRanges(_joined(self._crawlers, recent), _joined(CDN_FEEDS, self._copies))
 
+    def of_cdn(self, name: str, since: float) -> set[str]:
+        """Empty unless they were fetched after that time."""
+        later = {url: copy for url, copy in self._copies.items() if copy.fetched > since}
+        return set(_joined(CDN_FEEDS, later).get(name, ()))
+
     def refresh(self, now: float) -> list[Event]:
         """Fetch the lists that are a day old. Blocks, and does not raise."""
         due = [

@@ -2,7 +2,9 @@
 
 from botguard.alerts.channels import host_name
 from botguard.alerts.journal import journal
+from botguard.crawlers.ranges import RangeFeeds
 from botguard.daemon.stored_engine import StoredEngine
+from botguard.discovery.real_ip import outdated_ranges
 from botguard.model.effects import Alert
 from botguard.model.errors import BotguardError
 from botguard.model.text import DAY, HOUR, printable
@@ -43,5 +45,8 @@ class WeeklySummary:
             journal.warning("There is no weekly summary: %s", error)
             return
         title, text = weekly_summary(history)
+        feeds = RangeFeeds(settings, self._stored.directory)
+        for gap in outdated_ranges(settings.nginx, feeds, now):
+            text += f"\n{gap}"
         host = printable(host_name(settings), 60)
         self._stored.hold(Alert(now, "info", "weekly-summary", f"{host}: {title}", text))

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 # CloudFront sends this in place of every client's own, unless it is told to forward that.
 HIDDEN_AGENT = "Amazon CloudFront"
 FORWARD_AGENTS = (
-    "In the CloudFront distribution, give each behavior an origin request policy that forwards "
-    "User-Agent and Referer, such as the managed AllViewer."
+    "In CloudFront, give the behavior for pages the origin request policy AllViewer and the cache "
+    "policy CachingDisabled, and allow POST. In Lightsail, set the default to Cache nothing."
 )
 _PROXY_AGENTS = 5
 

@@ -60,7 +60,8 @@ def test_cloudfront_in_place_of_user_agents_fails(tmp_path, log):
     log.write_text(f"10.0.0.5 {request}\n" * 100)
     found = findings("proxy", tmp_path)
     assert found.startswith("failed: 100% of ")
-    assert "origin request policy" in found
+    assert "origin request policy AllViewer and the cache policy CachingDisabled" in found
+    assert "In Lightsail, set the default to Cache nothing" in found
     assert "set_real_ip_from 10.0.0.5;" in found
 
 

@@ -1,6 +1,8 @@
 """`botguard real-ip`, on a real nginx."""
 
 import json
+import os
+import time
 from http.client import HTTPConnection
 
 import pytest
@@ -8,11 +10,16 @@ from click.testing import CliRunner
 
 from botguard.cli import real_ip
 from botguard.cli.main import main
-from botguard.crawlers.ranges import CDN_FEEDS
-from botguard.install.real_ip import plan_real_ip
+from botguard.crawlers.directory import CrawlerDirectory
+from botguard.crawlers.ranges import CDN_FEEDS, RangeFeeds
+from botguard.install.real_ip import plan_real_ip, real_ip_text
 from botguard.install.steps import carry_out
 from botguard.model.errors import BotguardError
+from botguard.model.text import DAY
 from botguard.settings.load import load_settings
+from botguard.settings.schema import Settings
+from tests.support.daemon import Stepped
+from tests.support.doctor import findings
 from tests.support.feeds import FakeFeeds
 
 SERVER = "server { LISTEN; return 200 $remote_addr; }\n"
@@ -47,6 +54,56 @@ def test_nginx_sees_the_client_behind_cloudfront_and_a_load_balancer(host, run, 
     assert seen_as(host, "192.0.2.66, 203.0.113.7, 13.32.210.1") == "203.0.113.7"
     assert seen_as(host, "192.0.2.66, 3.80.0.1") == "3.80.0.1"
     assert "Nothing to change" in run("CloudFront", "--yes").output
+
+
+def test_nginx_sees_the_client_behind_fastlys_shield(host):
+    host.lay_out(SERVER, realip=False)
+    host.nginx.start()
+    fastly = ["127.0.0.1/32", "151.101.0.0/16"]
+    carry_out(plan_real_ip(load_settings(host.config).nginx, "Fastly", fastly).steps)
+    assert seen_as(host, "192.0.2.66, 203.0.113.7, 151.101.1.1") == "203.0.113.7"
+
+
+@pytest.mark.parametrize(
+    ("days_old", "published", "days_since_fetched", "expected"),
+    [
+        (200, EDGES, 1, ""),
+        (2, [*EDGES, "13.33.0.0/24"], 1, "are out of date: it has added 1 range and dropped 0."),
+        (2, EDGES[2:], 1, "are out of date: it has added 0 ranges and dropped 2."),
+        (2, EDGES[2:], 3, ""),  # it is the daemon's copy that is behind
+        (200, EDGES, 300, "may be out of date: they are 200 days old."),
+    ],
+    ids=["the same", "added", "dropped", "just renewed", "old"],
+)
+def test_doctor_says_when_to_renew(
+    host, run, tmp_path, days_old, published, days_since_fetched, expected
+):
+    host.lay_out(SERVER)
+    run("cloudfront", "--yes")
+    now, (path,) = time.time(), tmp_path.rglob("real-ip-cloudfront.conf")
+    os.utime(path, (now, now - days_old * DAY))
+    (state_dir := tmp_path / "doctor/state").mkdir(parents=True)
+    with FakeFeeds() as feeds:
+        feeds.publish(*CDN_FEEDS["CloudFront"], "\n".join(published))
+        verify, nginx = {"feed_mirror": feeds.url}, {"rules_file": str(path.with_name("rules"))}
+        daemons = RangeFeeds(Settings(state_dir=state_dir, verify=verify), CrawlerDirectory())
+        daemons.refresh(now - days_since_fetched * DAY)
+        nginx["config"] = str(tmp_path / "missing.conf")
+        found = findings("real-ip", state_dir.parent, verify=verify, nginx=nginx)
+
+    advice = f"CloudFront's addresses in {path} {expected} Run: sudo botguard real-ip cloudfront"
+    assert found == (f"warning: {advice}" if expected else "")
+
+
+def test_the_weekly_summary_says_so_too(tmp_path):
+    guard = Stepped(tmp_path).start()
+    (path := tmp_path / "etc/real-ip-fastly.conf").parent.mkdir(exist_ok=True)
+    path.write_text(real_ip_text("Fastly", ["151.101.0.0/16"]))
+    os.utime(path, (guard.clock.now, guard.clock.now - 80 * DAY))
+    guard.run(15 * DAY, every=DAY)
+    guard.stop()
+    advised = ["sudo botguard real-ip fastly" in each.text for each in guard.alerts("the week")]
+    assert advised == [False, True]
 
 
 def test_it_can_only_show_or_print(host, run):

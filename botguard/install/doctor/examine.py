@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
+from botguard.crawlers.directory import CrawlerDirectory
+from botguard.crawlers.ranges import RangeFeeds
 from botguard.daemon.usable import usable
+from botguard.discovery.real_ip import outdated_ranges
 from botguard.discovery.search import search
 from botguard.install.doctor.aws import check_aws, check_network
 from botguard.install.doctor.channels import check_channels, check_heartbeat
@@ -14,9 +17,11 @@ from botguard.install.doctor.nginx import check_nginx, check_rules, find_nginx
 from botguard.install.doctor.own_log import check_own_log
 from botguard.install.doctor.proxy import check_proxy
 from botguard.install.doctor.service import check_config, check_daemon, check_verification
-from botguard.install.doctor.state import published_ranges, saved_status
 from botguard.model.errors import BotguardError
+from botguard.model.status import Status
 from botguard.settings.schema import Settings
+from botguard.store.folder import as_owner
+from botguard.store.reader import read_status
 
 
 def examine(
@@ -27,7 +32,9 @@ def examine(
     ConfigError for settings that the daemon would refuse.
     """
     usable(settings)
-    status, ranges = saved_status(settings), published_ranges(settings, now)
+    with as_owner(settings.state_dir):
+        feeds = RangeFeeds(settings, CrawlerDirectory(custom=settings.crawlers.custom))
+    status, ranges = _saved_status(settings), feeds.cached(now)
     nginx = find_nginx(settings)
     found = None if isinstance(nginx, BotguardError) else nginx
     logs = search(settings.nginx)
@@ -39,6 +46,7 @@ def examine(
         "logs": partial(check_logs, settings, tails, logs),
         "own-log": partial(check_own_log, settings.logs, found),
         "proxy": partial(check_proxy, settings, tails, found, ranges),
+        "real-ip": partial(_check_real_ip, settings, feeds, now),
         "nginx": partial(check_nginx, settings, nginx, logs.sites),
         "rules": partial(check_rules, settings, found, now),
         "verify": partial(check_verification, settings, ranges),
@@ -53,3 +61,15 @@ def examine(
                 yield name, finding
         except (BotguardError, OSError) as error:
             yield name, Finding("failed", f"Could not be checked: {error}", "Try it with sudo.")
+
+
+def _saved_status(settings: Settings) -> Status | BotguardError:
+    try:
+        return read_status(settings.state_dir)
+    except BotguardError as error:
+        return error
+
+
+def _check_real_ip(settings: Settings, feeds: RangeFeeds, now: float) -> Iterator[Finding]:
+    for gap in outdated_ranges(settings.nginx, feeds, now):
+        yield Finding("warning", gap.summary, gap.fix)
