@@ -26,6 +26,8 @@ MIGRATIONS = (
     """,
     # The records carry versions of their own from here on, which a version 1 reader would not see.
     "SELECT 1",
+    # A log's position has digests of its first bytes from here on, in place of their text.
+    "SELECT 1",
 )
 
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)

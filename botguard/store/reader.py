@@ -2,9 +2,7 @@
 
 import json
 import sqlite3
-from functools import cache
 from pathlib import Path
-from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -21,26 +19,21 @@ from botguard.store.database import (
 )
 from botguard.store.folder import as_owner, is_held, unusable
 
-_ADDED_TO_RULES: Any = dict.fromkeys(("site", "path", "trait")) | {"live": None}
-_ADDED_TO_SOURCES: Any = {"mostly": None}
-_ADDED: Any = {"shedding": False, "unguarded": [], "sites": []}
+_STATUS = TypeAdapter(Status)
 
 
 def read_status(state_dir: Path) -> Status:
     try:
-        status: Status = json.loads(_read(state_dir, "notes")["status"])
+        text = _read(state_dir, "notes")["status"]
+        _STATUS.validate_json(text, strict=True)
     except KeyError:
         raise _no_state(state_dir) from None
-    except (ValueError, RecursionError):
-        raise _damaged_status(state_dir) from None
-    try:
-        # An earlier version's daemon may still be running.
-        status.update(_ADDED | status)
-        status["sources"] = [_ADDED_TO_SOURCES | source for source in status["sources"]]
-        status["rules"] = [_ADDED_TO_RULES | rule for rule in status["rules"]]
-        _status_type().validate_json(json.dumps(status), strict=True)
-    except (ValueError, TypeError, LookupError, AttributeError):
-        raise _damaged_status(state_dir) from None
+    except ValueError:
+        raise BotguardError(
+            f"the status in {state_dir / FILE_NAME} is damaged, or is an earlier release's. Rules "
+            "and counts are stored apart from it. The daemon writes it anew when it starts."
+        ) from None
+    status: Status = json.loads(text)
     status["running"] = is_held(state_dir)
     return status
 
@@ -68,18 +61,6 @@ def _read(state_dir: Path, table: Table) -> dict[str, str]:
         raise unusable(state_dir, error.strerror) from None
     except sqlite3.Error as error:
         raise (_damaged if is_damage(error) else unusable)(state_dir, error) from None
-
-
-@cache
-def _status_type() -> TypeAdapter[Status]:
-    return TypeAdapter(Status)
-
-
-def _damaged_status(state_dir: Path) -> BotguardError:
-    return BotguardError(
-        f"the status in {state_dir / FILE_NAME} is damaged. Rules and counts are stored apart from "
-        "it. The daemon writes it anew as soon as it changes, and when it starts."
-    )
 
 
 def _no_state(state_dir: Path) -> BotguardError:

@@ -34,6 +34,7 @@ class Store(Writer):
         super().__init__(state_dir / FILE_NAME, MIGRATIONS)
         self._rows: dict[Table, dict[str, str]] = {table: {} for table in TABLES}
         self._changed: set[tuple[Table, str]] = set()
+        self._purged = False
         try:
             if self.path.exists():
                 self._load()
@@ -100,6 +101,15 @@ class Store(Writer):
         except (sqlite3.Error, OSError) as error:
             raise NotSavedError(f"cannot write {self.path}: {error}") from None
         self._changed.clear()
+        if not self._purged:
+            self._purged = True
+            self._purge()
+
+    def _purge(self) -> None:
+        """Free pages and the write-ahead log still have old rows, and some held lines of logs."""
+        with suppress(sqlite3.Error, OSError):  # a full disk: the next start tries again
+            self._connection().execute("VACUUM")
+        self._checkpoint("TRUNCATE")
 
     def _write(self, database: sqlite3.Connection) -> None:
         for table, key in self._changed:

@@ -2,7 +2,9 @@
 
 import json
 import shutil
+import sqlite3
 import time
+from contextlib import closing
 from unittest.mock import patch
 
 import pytest
@@ -10,9 +12,12 @@ from click.testing import CliRunner
 
 from botguard.cli.main import main
 from botguard.engine.state.sections import EngineState
+from botguard.model.errors import BotguardError
 from botguard.model.sources import Source
 from botguard.settings.example import toml_value
+from botguard.store.database import MIGRATIONS, reading, version_of
 from botguard.store.reader import read_records, read_status
+from botguard.store.store import Store
 from tests.store.make_fixture import BLOG, DOCS, FIXTURES, SETTINGS, SHOP, UNREAD, history_of
 from tests.support.channels import FakeSlack
 from tests.support.daemon import CLAUDEBOT, START, T4G_MICRO, log_lines
@@ -89,13 +94,44 @@ def test_it_is_read_without_the_daemon_and_left_as_it_is(tmp_path, name):
     config.write_text(f'state_dir = "{state_dir}"')
     before = (state_dir / "state.db").read_bytes()
 
-    assert within(facts_of(name)["status"], read_status(state_dir))
     shown = CliRunner().invoke(main, ["status", "--config", str(config)])
     explained = CliRunner().invoke(main, ["explain", "203.0.113.9", "--config", str(config)])
 
-    assert "203.0.113.0/24" in shown.stdout
+    if name == SECOND:
+        assert within(facts_of(name)["status"], read_status(state_dir))
+        assert "203.0.113.0/24" in shown.stdout
+    else:
+        assert "an earlier release's" in shown.stderr
     assert "a scraper" in explained.stdout
     assert (state_dir / "state.db").read_bytes() == before
+
+
+@pytest.mark.parametrize("command_first", [False, True])
+def test_no_text_of_a_log_outlasts_the_upgrade(tmp_path, command_first):
+    guard = stepped_on(SECOND, tmp_path)
+    path, text = guard.state_dir / "state.db", b"GET /2020/01/post-0/ HTTP"
+    # As the earlier release leaves it if it is killed, on an SQLite that does not wipe old rows.
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript("""
+            PRAGMA journal_mode = WAL; PRAGMA secure_delete = OFF;
+            INSERT INTO notes SELECT a.key || b.key, a.value FROM positions a, records b;
+            DELETE FROM notes WHERE key LIKE '/%'
+        """)
+        left = {file: file.read_bytes() for file in (path, path.with_name("state.db-wal"))}
+    for file, content in left.items():
+        assert text in content
+        file.write_bytes(content)
+    if command_first:
+        with closing(Store(guard.state_dir)) as store:
+            store.commit()
+
+    guard.start()
+
+    assert [file.name for file in guard.state_dir.iterdir() if text in file.read_bytes()] == []
+    with reading(path) as database, pytest.raises(BotguardError, match="by a newer botguard"):
+        version_of(database, path, MIGRATIONS[:2])  # what the earlier release knows
+    guard.stop()
+    assert guard.status()["lines"] > facts_of(SECOND)["status"]["lines"]
 
 
 class Upgraded:
