@@ -3,18 +3,21 @@
 import math
 
 from botguard.host import ec2
+from botguard.host.earnings import since_start, with_learned_figures
 from botguard.host.errors import AwsError
 from botguard.host.identity import Identity
-from botguard.host.instance import UNNAMED, may_have_credits, with_overrides
+from botguard.host.instance import UNNAMED, lacks_credit_figures, may_have_credits, with_overrides
+from botguard.host.metrics import PERIOD
 from botguard.model.events import CreditPoint, Instance
 from botguard.model.instances import INSTANCE_TYPES, CreditMode
-from botguard.model.text import HOUR, MINUTE
+from botguard.model.text import DAY, HOUR, MINUTE
 from botguard.settings.schema import Settings
 
 ASK_EVERY = 6 * HOUR
 # An operator changes the mode when credits run low, which is also when it matters.
 ASK_SOONER = 30 * MINUTE
 _LOW_SHARE = 0.25
+_MOST_EVIDENCE = 2 * DAY // PERIOD
 
 
 class Specs:
@@ -25,13 +28,24 @@ class Specs:
         self._mode: CreditMode | None = "standard" if identity.lightsail else None
         self._mbps: float | None = None
         self._asked = -math.inf
+        self._evidence: list[CreditPoint] = []  # kept only for a type that the table lacks
         self.failure: AwsError | None = None
 
     @property
     def instance(self) -> Instance:
         kind = with_overrides(self._name, self._settings, self._mbps)
+        kind = with_learned_figures(kind, self._evidence)
         mode = self._settings.aws.credit_mode or self._mode
         return Instance(kind, mode if may_have_credits(kind) else None)
+
+    def learn(self, points: list[CreditPoint]) -> list[CreditPoint]:
+        """The points to pass on. The engine has no use for any until the figures are known."""
+        if not points or not lacks_credit_figures(with_overrides(self._name, self._settings)):
+            return points
+        was_known = self.instance.type.learned_cap
+        earlier = [point for point in self._evidence if point.time <= points[0].time - PERIOD]
+        self._evidence = since_start([*earlier, *points][-_MOST_EVIDENCE:], self._identity)
+        return points if was_known else self._evidence
 
     def refresh(self, now: float, newest: CreditPoint | None) -> None:
         if self._identity.lightsail:  # EC2 does not know it, in the owner's account

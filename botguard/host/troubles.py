@@ -72,6 +72,17 @@ def unknown_type(kind: InstanceType) -> Trouble:
     return Trouble(
         TYPE,
         f"No credit figures for {kind.name}",
-        "botguard does not know what this type earns, and will not guess. Look up its CPU credits "
-        f"per hour in the EC2 user guide and set credits.earned_per_hour. {_MEANWHILE}",
+        "Where botguard can read CloudWatch, it learns them from half an hour of metrics. "
+        f"Otherwise set credits.earned_per_hour. {_MEANWHILE}",
+    )
+
+
+def learned_figures(kind: InstanceType) -> Trouble:
+    return Trouble(
+        "aws-learned",
+        f"Learned the credit figures of {kind.name} from CloudWatch",
+        f"It earns {kind.earned_per_hour:g} credits an hour, and saves up to "
+        f"{kind.max_balance:g}. To overrule that, set credits.earned_per_hour.",
+        lasting=False,
+        journal_only=True,
     )

@@ -115,10 +115,12 @@ class _WatchedInstance:
             failure = self._specs.failure
             health.append(troubles.cannot_ask_ec2(failure) if failure else Cleared(troubles.EC2))
         instance = self._specs.instance
-        if lacks_credit_figures(instance.type):
-            health.append(troubles.unknown_type(instance.type))
-        else:
+        if not lacks_credit_figures(instance.type):
             health.append(Cleared(troubles.TYPE))
+        elif points:
+            health.append(troubles.unknown_type(instance.type))
+        if instance.type.learned_cap:
+            health.append(troubles.learned_figures(instance.type))
         return [instance, *points, *health]
 
     @property
@@ -134,7 +136,7 @@ class _WatchedInstance:
         self._last_read = now
         if credits:
             self._newest = credits[-1]
-        return CloudWatchPoints(credits, network)
+        return CloudWatchPoints(self._specs.learn(credits), network)
 
     def _after_failure(self, error: AwsError, now: float) -> list[Event]:
         """A blip is not worth a message while the last figures are still fresh."""

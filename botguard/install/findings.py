@@ -37,7 +37,9 @@ def _instance(settings: Settings) -> str:
         found = identify(settings)
     except AwsError as error:
         return str(error)
-    kind = (found.instance_type or UNNAMED) + " on Lightsail" * found.lightsail
+    kind = found.instance_type or UNNAMED
+    if found.lightsail:
+        kind += " on Lightsail"
     instance = f"{kind}, {found.instance_id} in {found.region}"
     if lacks_key(settings, found):
         return f"{instance}\nNote      The balance will be unknown. {NEEDS_KEYS}"

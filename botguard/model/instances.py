@@ -13,10 +13,11 @@ class InstanceType:
     earned_per_hour: float | None = None  # None: the type has no CPU credits, or none published
     baseline_mbps: float | None = None
     surplus_price: float | None = None  # dollars per vCPU-hour, which is 60 credits
+    learned_cap: float | None = None  # set if it, and the earnings, were learned from CloudWatch
 
     @property
     def max_balance(self) -> float:
-        return (self.earned_per_hour or 0) * 24
+        return self.learned_cap or (self.earned_per_hour or 0) * 24
 
     @property
     def baseline_percent(self) -> float:

@@ -60,6 +60,8 @@ def summary(balance: Balance, outlook: Outlook, now: float) -> str:
     if abs(change) >= 0.1 and not (is_spent(balance) and change < 0):
         pace = f"{abs(change):.{0 if abs(change) >= 3 else 1}f}"
         text += f", {'rising' if change > 0 else 'falling'} {pace}/h"
+    if balance.type and balance.type.learned_cap:
+        text += ". This type's earnings and cap were learned from CloudWatch"
     return text + "."
 
 

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import psutil
 
 from botguard.host import ec2, nic, troubles
+from botguard.host.earnings import since_start, with_learned_figures
 from botguard.host.errors import AwsError
 from botguard.host.identity import Identity, identify, looks_like_ec2
 from botguard.host.instance import UNNAMED, lacks_credit_figures, may_have_credits, with_overrides
 from botguard.host.watch import STALE, metrics_of
 from botguard.install.doctor.finding import Finding, ok
-from botguard.model.events import Trouble
+from botguard.model.events import CreditPoint, Trouble
 from botguard.model.instances import INSTANCE_TYPES, InstanceType
 from botguard.model.text import DAY, duration
 from botguard.settings.schema import Settings
@@ -26,15 +27,17 @@ def check_aws(settings: Settings, now: float) -> Iterator[Finding]:
         yield Finding("note" if error.cause == "not-ec2" else "failed", error.problem, error.fix)
         return
     kind = with_overrides(identity.instance_type or UNNAMED, settings)
-    what = kind.name + ", on Lightsail" * identity.lightsail
+    what = f"{kind.name}, on Lightsail" if identity.lightsail else kind.name
     yield ok(f"This is {identity.instance_id} ({what}) in {identity.region}.")
     if identity.lightsail and not may_have_credits(kind):
         yield ok("This plan has no burst capacity to run out of.")
         return
-    if lacks_credit_figures(kind):
-        yield _failed(troubles.unknown_type(kind))
+    metrics = metrics_of(settings, identity)
     try:
-        yield _metrics(settings, identity, kind, now)
+        points = metrics.credits(now - DAY, now)
+        yield _balance(f"{metrics.permission} is allowed.", points, identity, kind, now)
+        if lacks_credit_figures(kind):
+            yield _figures(with_learned_figures(kind, since_start(points, identity)))
     except AwsError as error:
         yield Finding("failed", error.problem, error.fix)
         if error.cause != "denied":
@@ -51,10 +54,16 @@ def _failed(trouble: Trouble) -> Finding:
     return Finding("failed", f"{trouble.title}.", trouble.text)
 
 
-def _metrics(settings: Settings, identity: Identity, kind: InstanceType, now: float) -> Finding:
-    metrics = metrics_of(settings, identity)
-    points = metrics.credits(now - DAY, now)
-    allowed = f"{metrics.permission} is allowed."
+def _figures(kind: InstanceType) -> Finding:
+    if not kind.learned_cap:
+        return _failed(troubles.unknown_type(kind))
+    learned = troubles.learned_figures(kind)
+    return Finding("note", f"{learned.title}.", learned.text)
+
+
+def _balance(
+    allowed: str, points: list[CreditPoint], identity: Identity, kind: InstanceType, now: float
+) -> Finding:
     if not may_have_credits(kind):
         return ok(f"{allowed} This type has no CPU credits.")
     if not points and now - identity.started < STALE:

@@ -43,7 +43,7 @@ class Balance:
 
     @property
     def cap(self) -> float:
-        return self.earned * 24
+        return self.type.max_balance if self.type else 0
 
     @property
     def unlimited(self) -> bool:
@@ -65,9 +65,12 @@ class Balance:
         return self.net is not None and self.net < EMPTY and not self.unlimited
 
     def identify(self, instance: Instance) -> None:
-        if self.type is not None and self.type.name != instance.type.name:
+        known, kind = self.type, instance.type
+        if known and known.name != kind.name:
             self.net, self.measured, self.held = None, None, False
-        self.type, self.mode = instance.type, instance.mode or self.mode
+        elif known and known.learned_cap and not kind.earned_per_hour:
+            kind = known  # after a restart, until CloudWatch has been read again
+        self.type, self.mode = kind, instance.mode or self.mode
         if not self.earned:
             self.net, self.held = None, False
 
