@@ -7,9 +7,9 @@ from typing import NamedTuple
 from botguard.engine.identify.excess import Resource
 from botguard.engine.identify.findings import Findings, Identifier
 from botguard.engine.identify.spending import Spending
-from botguard.engine.notify.drops import Drops
 from botguard.engine.notify.health import GuardHealth
 from botguard.engine.notify.incidents import NginxLag, Notifier
+from botguard.engine.notify.network_messages import Drops
 from botguard.engine.notify.pressure import PressureMessages
 from botguard.engine.notify.rule_messages import RuleMessages
 from botguard.engine.notify.text import unguarded_line

@@ -24,7 +24,7 @@ def allowance_for(key: str, topic: Topic, severity: Severity, caps: Alerts) -> A
     """Each kind of trouble has its own, so one that clients can cause uses up no other's."""
     if topic == "calm":
         # An operator who has turned notices off gets none of these either.
-        return Allowance(topic, caps.calm_per_month * bool(caps.crawlers_per_day), MONTH)
+        return Allowance(topic, caps.calm_per_month if caps.crawlers_per_day else 0, MONTH)
     if topic == "crawlers":
         return Allowance(topic, caps.crawlers_per_day)
     kind = key.partition(":")[0]

@@ -24,11 +24,8 @@ def headline(balance: Balance, outlook: Outlook, vcpus: int) -> str:
         daily = dollars_per_day(balance, outlook)
         if not balance.unlimited:
             return "CPU credits have run out"
-        return (
-            f"CPU credits are spent, costing ${daily:.2f} a day"
-            if daily
-            else "CPU credits are spent"
-        )
+        cost = f", costing ${daily:.2f} a day" if daily else ""
+        return f"CPU credits are spent{cost}"
     hours = outlook.hours_to_empty
     or_less = " or less" if balance.assumed else ""
     if hours is None or hours * HOUR > 14 * DAY:

@@ -74,6 +74,21 @@ class Digest:
     count: int = 0
     due: Time = 0
 
+    def hold(self, titles: list[str], now: float) -> None:
+        if not self.count:
+            self.due = max(self.due, now + _DIGEST_AFTER)
+        self.count += len(titles)
+        self.titles = (self.titles + titles)[:_LISTED]
+
+    def is_due(self, now: float) -> bool:
+        return self.count > 0 and now >= self.due
+
+    def take(self, now: float, host: str) -> Alert:
+        title = f"{host}: {plural(self.count, 'more crawler notice')}"
+        lines = [*_listed(self.titles, self.count), "See: sudo botguard status"]
+        self.titles, self.count, self.due = [], 0, now + DAY
+        return Alert(now, "info", "digest", title, "\n".join(lines))
+
 
 @dataclass
 class Incidents:
@@ -103,8 +118,7 @@ class Notifier:
         incident, waiting = self.incidents.open[key], (m.key for m in self.incidents.unsent)
         return incident.is_owed or bool(self.incidents.silenced_until) or key in waiting
 
-    def open_or_update(self, key: str, incident: Incident) -> bool:
-        """Open an incident or bring it up to date. Returns whether that is news."""
+    def open_or_update(self, key: str, incident: Incident) -> None:
         old, now = self.incidents.open.get(key), incident.opened
         news = old is None or incident.stage > old.stage
         if old is not None:
@@ -123,13 +137,11 @@ class Notifier:
                 incident.topic, incident.journal_only = message.incident.topic, False
         if news or stale:
             self._say(key, incident, stale[0].time if stale else now)
-        return news
 
     def notify_once(self, key: str, incident: Incident, quiet_for: float = 0) -> None:
         """Tell of something with no end to follow, and not again for `quiet_for` seconds."""
-        if quiet_for and not self.is_first(key, incident.opened, quiet_for):
-            return
-        self._say(key, incident, incident.opened)
+        if not quiet_for or self.is_first(key, incident.opened, quiet_for):
+            self._say(key, incident, incident.opened)
 
     def _say(self, key: str, incident: Incident, now: float) -> None:
         message = _Message(key, incident, incident.severity, incident.title, incident.text, now)
@@ -183,7 +195,7 @@ class Notifier:
             return True
         if self.incidents.silenced_until:
             return now >= self.incidents.silenced_until
-        return bool(self.incidents.digest.count) and now >= self.incidents.digest.due
+        return self.incidents.digest.is_due(now)
 
     def flush(self, now: float, host: str, nginx: NginxLag) -> list[Effect]:
         """The effects that are due. `host` opens each title."""
@@ -192,11 +204,7 @@ class Notifier:
             for key, incident in self.incidents.open.items():
                 if incident.is_owed or incident.severity == "critical":
                     self._say(key, incident, now)
-        digest_due = (
-            self.incidents.digest.count
-            and now >= self.incidents.digest.due
-            and not self.incidents.silenced_until
-        )
+        digest_due = self.incidents.digest.is_due(now) and not self.incidents.silenced_until
         effects, self._stops = self._stops, []
         pending = [_qualified(message, nginx) for message in self._take_ready(now, nginx)]
         notices = [m for m in pending if m.incident.is_notice and self._is_news(m)]
@@ -208,7 +216,7 @@ class Notifier:
             for m in notices[1:]
         ]
         if digest_due:
-            effects.append(self._digest(now, host))
+            effects.append(self.incidents.digest.take(now, host))
         return effects
 
     def _take_ready(self, now: float, nginx: NginxLag) -> list[_Message]:
@@ -242,7 +250,7 @@ class Notifier:
         if deliver and _is_open(group[0]):
             deliver = self._spend(group[0], now)
             if not deliver and incident.topic == "crawlers":
-                self._hold_for_digest([message.title for message in group], now)
+                self.incidents.digest.hold([message.title for message in group], now)
         for message in group:
             message.incident.told |= deliver
             if _is_open(message) and (current := self.incidents.open.get(message.key)):
@@ -261,27 +269,6 @@ class Notifier:
         self.incidents.sent[allowance.name] = [*times, now]
         return True
 
-    def _hold_for_digest(self, titles: list[str], now: float) -> None:
-        if not self.incidents.digest.count:
-            self.incidents.digest.due = max(self.incidents.digest.due, now + _DIGEST_AFTER)
-        self.incidents.digest.count += len(titles)
-        self.incidents.digest.titles = (self.incidents.digest.titles + titles)[:_LISTED]
-
-    def _digest(self, now: float, host: str) -> Alert:
-        title = f"{host}: {plural(self.incidents.digest.count, 'more crawler notice')}"
-        text = "\n".join(
-            (
-                *_listed(self.incidents.digest.titles, self.incidents.digest.count),
-                "See: sudo botguard status",
-            )
-        )
-        self.incidents.digest.titles, self.incidents.digest.count, self.incidents.digest.due = (
-            [],
-            0,
-            now + DAY,
-        )
-        return Alert(now, "info", "digest", title, text)
-
 
 def _is_open(message: _Message) -> bool:
     """It tells of a beginning or a worsening, and not of an end."""
@@ -297,7 +284,8 @@ def _qualified(message: _Message, nginx: NginxLag) -> _Message:
         return message
     title, lines = message.title, [message.text, nginx.caveat]
     if _lags(message, nginx):
-        title += " (pending)" * message.incident.is_notice
+        if message.incident.is_notice:
+            title += " (pending)"
         lines.insert(1, _PENDING)
     return message._replace(title=title, text="\n".join(filter(None, lines)))
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from botguard.engine.identify.excess import Resource
 from botguard.engine.notify import cpu_messages, network_messages
-from botguard.engine.notify.dips import is_a_dip
 from botguard.engine.notify.incidents import Incident, Notifier
 from botguard.engine.notify.rule_messages import RuleMessages
 from botguard.engine.notify.text import busiest_line
@@ -26,8 +25,11 @@ from botguard.model.text import DAY, HOUR, MINUTE, duration
 
 _NOT_THE_WEB = "Web traffic does not explain this, so nobody is throttled for it."
 _HINT_AGAIN = 14 * DAY
-_DIP = -1  # a stage that goes only to the journal
+_DIP = -1  # a stage that goes only to the journal: rules act on a dip, but it is not worth a phone
 _HEAVY = 0.1  # of the resource, for a source to be named
+# Of the cap. Whatever the rate, a drain is told with this much of its time still to run.
+_NEARLY_FULL = 0.85
+_LASTING = HOUR
 
 
 class _Report(NamedTuple):
@@ -83,24 +85,21 @@ class PressureMessages:
         """Once for each reason. Not `aloud` if the pressure's own alert has just said it."""
         for no_rule in self._no_rules:
             key = f"no-rule:{resource}:{no_rule.for_now}"
-            if (
-                no_rule.resource == resource
-                and self._notifier.is_first(key, self._view.now)
-                and aloud
-            ):
-                title = f"Heavy traffic is not being limited{' yet' * no_rule.for_now}"
+            is_new = no_rule.resource == resource and self._notifier.is_first(key, self._view.now)
+            if is_new and aloud:
+                title = f"Heavy traffic is not being limited{' yet' if no_rule.for_now else ''}"
                 incident = Incident("host", "warning", title, no_rule.text, self._view.now)
                 self._notifier.notify_once(key, incident)
 
     def _of_cpu(self, cpu: Cpu, pressure: Pressure) -> _Report:
         view, balance, outlook = self._view, cpu.balance, cpu.outlook
         summary = cpu_messages.summary(balance, outlook, view.now)
-        stage = (2 if cpu.level == "critical" else 0) + cpu_messages.is_spent(balance)
+        stage = (2 if cpu.level == "critical" else 0) + (1 if cpu_messages.is_spent(balance) else 0)
         title = cpu_messages.headline(balance, outlook, view.counts.meter.vcpus or 1)
         known = self._notifier.incidents.open.get("cpu")
         held = view.rules["cpu"] and outlook.hours_to_empty is None and cpu.level == "draining"
         if known is None or known.journal_only:  # once told, it is followed to its end
-            stage = _DIP if is_a_dip(cpu, known.opened if known else view.now, view) else stage
+            stage = _DIP if _is_a_dip(cpu, known.opened if known else view.now, view) else stage
         if cpu.level == "calm":
             title = cpu_messages.all_clear(balance)
         elif held and known and (stage <= known.stage or known.journal_only):
@@ -147,12 +146,15 @@ class PressureMessages:
             partly = ["Web traffic does not explain all of this.", *ruled]
             return partly if ruled else [_NOT_THE_WEB]
         # The heavy sources that the lines above do not speak for.
-        told = {*(rule.source for rule in rules), *[UNATTRIBUTED] * bool(let_be or ruled)}
+        told = {rule.source for rule in rules}
+        if let_be or ruled:
+            told.add(UNATTRIBUTED)
         heavy = [c for c in costs[:2] if _share(c, resource) >= _HEAVY]
-        heavy = [c for c in heavy or costs[:1] * (not ruled) if c.account.source not in told]
+        if not (heavy or ruled):
+            heavy = costs[:1]
         first: list[str] = []
         last: list[str] = []
-        for cost in heavy:
+        for cost in (c for c in heavy if c.account.source not in told):
             treatment = self._treatment(cost, explained, bool(let_be or ruled))
             lines = [self._rules.line(cost, resource), treatment] if treatment else []
             (first if _share(cost, resource) >= 0.5 else last).extend(lines)
@@ -165,11 +167,9 @@ class PressureMessages:
             return treatment
         if others_told:  # it may be part of them
             return ""
-        return (
-            "It needs no rule yet."
-            if explained
-            else "It is too small a part to be throttled for it."
-        )
+        if explained:
+            return "It needs no rule yet."
+        return "It is too small a part to be throttled for it."
 
     def _agents_hidden(self, within: float) -> bool:
         return self._view.counts.addresses.agents_hidden_at > self._view.now - within
@@ -185,9 +185,8 @@ class PressureMessages:
         if balance.net <= 0.9 * balance.cap and ordinary > 1.05 * balance.earned:
             title = "This instance is too small for its ordinary load"
             text = cpu_messages.sizing_hint(balance.type, ordinary)
-            self._notifier.notify_once(
-                "size", Incident("host", "info", title, text, now), _HINT_AGAIN
-            )
+            hint = Incident("host", "info", title, text, now)
+            self._notifier.notify_once("size", hint, _HINT_AGAIN)
 
 
 def _share(cost: Cost, resource: Resource) -> float:
@@ -199,3 +198,18 @@ def _is_news(change: Change) -> bool:
     before, action = change.before, change.rule.action
     stepped_up = before is not None and before.action not in (action, "block")
     return change.what == "made" or stepped_up
+
+
+def _is_a_dip(cpu: Cpu, began: float, view: View) -> bool:
+    """Whether the balance is known to be nearly full, and no lasting flood is being held off."""
+    balance = cpu.balance
+    if cpu.level != "draining" or balance.net is None or balance.measured is None:
+        return False
+    mark = max(_NEARLY_FULL, view.settings.credits.draining_percent / 100)
+    if balance.net < mark * balance.cap:
+        return False
+    if cpu.pressed_at < max(began + _LASTING, view.now - SLOT):
+        return True
+    # The level lags the traffic by half an hour, so ask the rules whether it is still coming.
+    accounts = filter(None, map(view.counts.ledger.of, view.rules["cpu"]))
+    return not any(account.usage(view.end, SLOT // MINUTE).refused_pages for account in accounts)

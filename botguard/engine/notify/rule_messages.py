@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from botguard.engine.identify.excess import Resource
 from botguard.engine.notify.allowances import MONTH
 from botguard.engine.notify.incidents import Incident, Notifier
-from botguard.engine.notify.rates import at_current_rates
 from botguard.engine.notify.text import action_line, cost_line, long_name, short_name, source_name
 from botguard.engine.observe.ledger import counted_as
 from botguard.engine.policy.view import View
-from botguard.engine.resources.costs import Cost, cost_shares
+from botguard.engine.resources.costs import Cost, at_current_rates, cost_shares
 from botguard.engine.rules.book import Change
 from botguard.model.rule_text import action_word
 from botguard.model.rules import Rule
@@ -82,7 +81,7 @@ class RuleMessages:
         view, account = self._view, self._ledger.accounts[counted_as(limit.source)]
         # The log's time, since reading may be behind.
         now = min(view.now, (account.newest + 1) * MINUTE)
-        costs = cost_shares(view.counts, now - (now < view.now), _LIMIT_MINUTES)
+        costs = cost_shares(view.counts, now - 1 if now < view.now else now, _LIMIT_MINUTES)
         resource: Resource = "cpu" if limit.pages_only else "bandwidth"
         who = [self.line(cost, resource, now) for cost in costs if cost.account is account]
         lines = (
@@ -116,12 +115,8 @@ class RuleMessages:
 
     def line(self, cost: Cost, resource: Resource, now: float | None = None) -> str:
         view, price = self._view, self._view.settings.network.egress_price_per_gb
-        return cost_line(
-            at_current_rates(cost, view.counts, now or view.now),
-            view.now,
-            view.counts.owners,
-            price if resource == "bandwidth" else None,
-        )
+        cost = at_current_rates(cost, view.counts, now or view.now)
+        return cost_line(cost, view.now, view.counts.owners, None if resource == "cpu" else price)
 
     def treatment(self, cost: Cost) -> str:
         """What is done about a source, or why nothing may be. Empty if neither is so."""
@@ -141,11 +136,11 @@ class RuleMessages:
             del by_source[rule.source]
             if cost := costs.get(rule.source):
                 lines.append(self.line(cost, resource))
-                lines += [f"Evidence: {rule.reason}."] * rule.flood
+                if rule.flood:
+                    lines.append(f"Evidence: {rule.reason}.")
             else:
-                lines.append(
-                    f"{source_name(rule.source, self._view.counts.owners)}: {rule.reason}."
-                )
+                name = source_name(rule.source, self._view.counts.owners)
+                lines.append(f"{name}: {rule.reason}.")
             lines.append(action_line(rule, now, self._enforcing))
             if any(other.reason == rule.reason for other in by_source.values() if other.flood):
                 break  # it stands for the others of its signature

@@ -86,5 +86,6 @@ def unguarded_line(servers: Sequence[str]) -> str:
     if not servers:
         return ""
     named = ", ".join(printable(server, 120) for server in servers[:3])
-    named += f" and {len(servers) - 3} more" * (len(servers) > 3)
+    if len(servers) > 3:
+        named += f" and {len(servers) - 3} more"
     return f"No rule holds on {named}, for want of botguard's include. Run: sudo botguard setup"

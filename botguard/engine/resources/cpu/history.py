@@ -74,7 +74,7 @@ class CpuHistory:
         self, rate_in: Callable[[int], float], current: int, unknown: float | None
     ) -> float | None:
         """The rate that has lasted. Slots with no data count as `unknown`, or are left out."""
-        end = current + (current in self.used)
+        end = current + 1 if current in self.used else current
         recent = [rate_in(slot) for slot in range(end - RECENT, end) if slot in self.used]
         if not recent:
             return None

@@ -6,11 +6,11 @@ each rule would end the pressure that justifies it, and flap. Critical is judged
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import accumulate
 from statistics import fmean
 
 from botguard.engine import tuning
 from botguard.engine.resources.cpu.balance import Balance
-from botguard.engine.resources.cpu.forecast import HOURS, curve, ordinary_ahead
 from botguard.engine.resources.cpu.history import SLOT, CpuHistory
 from botguard.engine.resources.pressure import Savings
 from botguard.model.clock import Time
@@ -22,6 +22,9 @@ _NEW_INSTANCE = HOUR  # installing things on an empty balance is no incident
 _USUAL_PRICE = 0.05  # per vCPU-hour, to judge a bill where AWS has published none
 # On a host without credits, as shares of all its CPUs.
 _AFFORDABLE, _BUSY, _SATURATED = 0.7, 0.8, 0.95
+HOURS = 24  # that the forecast covers
+_USUAL_SWING = 1.35  # a day this much busier than usual is still the usual shape
+_PEOPLE_STAY_HOURS, _PEOPLE_LATER = 8, 1 / 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,11 +72,11 @@ class CpuLevel:
             level, linger = self._by_credits(now, slot, self._balance.net, people, has_rules)
         else:
             level, linger = self._by_use(slot, 60 * vcpus), 10 * MINUTE
+        if has_rules:
+            linger = max(linger, 30 * MINUTE)
         if level != "calm":
             self._cpu.pressed_at = now
-        elif self._cpu.level != "calm" and now < self._cpu.pressed_at + max(
-            linger, 30 * MINUTE * has_rules
-        ):
+        elif self._cpu.level != "calm" and now < self._cpu.pressed_at + linger:
             level = "draining"
         faded = self._cpu.deficit * 0.5 ** (max(0, now - self._cpu.assessed_at) / (12 * HOUR))
         self._cpu.deficit = 0 if level == "calm" else max(faded, self._cpu.outlook.shortfall)
@@ -116,14 +119,14 @@ class CpuLevel:
         used = max(used, self._flood)
         wanted = max(history.sustained(history.wanted, slot, unknown) or 0, self._flood)
         if wanted <= earned and self._cpu.level == "calm" and net >= half:
-            self._cpu.outlook = Outlook(used, balances=curve(net, cap, earned, [used] * HOURS))
+            self._cpu.outlook = Outlook(used, balances=_curve(net, cap, earned, [used] * HOURS))
             return "calm", 0
 
         ordinary = min(history.sustained(history.ordinary, slot, unknown) or 0, wanted)
         usual = history.usual_day(slot)
-        ahead = ordinary_ahead(ordinary, 0 if usual else people(), usual)
-        actual = curve(net, cap, earned, [rate + max(0, used - ordinary) for rate in ahead])
-        lowest = min(curve(net, cap, earned, [rate + wanted - ordinary for rate in ahead]))
+        ahead = _ordinary_ahead(ordinary, 0 if usual else people(), usual)
+        actual = _curve(net, cap, earned, [rate + max(0, used - ordinary) for rate in ahead])
+        lowest = min(_curve(net, cap, earned, [rate + wanted - ordinary for rate in ahead]))
         afford = earned - (fmean(ahead) if usual else ordinary) + self._above_the_mark(net)
         # An empty standard instance is held to its baseline, which hides how much is wanted.
         shortfall = max(wanted - earned, earned if balance.starved else earned / 4)
@@ -177,3 +180,28 @@ class CpuLevel:
             return "critical"
         busy = _BUSY * capacity if self._cpu.level == "calm" else affordable
         return "draining" if wanted >= busy else "calm"
+
+
+def _ordinary_ahead(now: float, people: float, usual_day: list[float] | None) -> list[float]:
+    """Each coming hour's load, automated sources aside.
+
+    It follows earlier days, so a daily peak is expected to pass. Whatever is above the usual for
+    this time of day is expected to stay. With no earlier day, only people are expected to leave.
+    """
+    if usual_day is None:
+        later = now - min(people, now) * (1 - _PEOPLE_LATER)
+        return [now if hour < _PEOPLE_STAY_HOURS else later for hour in range(HOURS)]
+    low, high = min(usual_day[:3]), max(usual_day[:3])
+    scale, extra = 1.0, 0.0
+    if now > high:
+        scale = min(now / high, _USUAL_SWING) if high else 1
+        extra = now - scale * high
+    elif now < low:
+        scale = now / low
+    return [scale * usual + extra for usual in usual_day[2:]]
+
+
+def _curve(balance: float, cap: float, earned: float, spent: list[float]) -> list[float]:
+    """The balance now and after each hour. It goes below zero, to show how far short it falls."""
+    top = max(cap, balance)
+    return list(accumulate(spent, lambda had, rate: min(top, had + earned - rate), initial=balance))

@@ -1,5 +1,6 @@
 """The CPU's review: what was spent on whom, and how short that leaves the host."""
 
+from collections import deque
 from collections.abc import Sequence
 
 from botguard.engine import tuning
@@ -8,7 +9,6 @@ from botguard.engine.identify.findings import Findings
 from botguard.engine.observe.counts import Counts
 from botguard.engine.observe.meter import Interval
 from botguard.engine.resources.cpu.history import RECENT, SLOT
-from botguard.engine.resources.cpu.hold import Hold
 from botguard.engine.resources.cpu.level import Cpu, CpuLevel
 from botguard.engine.resources.cpu.loads import Loads
 from botguard.engine.resources.pressure import Pressure
@@ -17,6 +17,10 @@ from botguard.model.text import MINUTE
 from botguard.settings.policy import Credits
 
 _SURPRISE = 0.005  # of the cap: a point nearer than this to the estimate can wait for a review
+_AT_BASELINE = (0.7, 1.2)  # the guest does not see the hypervisor's work, so it reads low
+# In vCPUs. The run queue is for types that report no steal. It is only glimpsed, so needs more.
+_LEAST_STEAL, _LEAST_QUEUE = 0.2, 0.5
+_HOLD_MINUTES, _BEGINS, _ENDS = 10, 8, 3
 
 
 class CpuReview:
@@ -24,7 +28,7 @@ class CpuReview:
         self._cpu = cpu
         self._level = CpuLevel(settings, cpu)
         self._counts = counts
-        self._hold = Hold()
+        self._hold = _Hold()
         self._reviewed = False
         self._reviewed_load = 0.0
 
@@ -134,3 +138,33 @@ class CpuReview:
         used = self._cpu.history.used.get(int(now // SLOT) - 1, 0)
         affordable = self._level.affordable(self._counts.meter.vcpus)
         return not self._counts.watchlist["cpu"] and (used <= affordable or not affordable)
+
+
+class _Hold:
+    """Tells from inside the guest that it is out of credits: it spends just what it earns, while
+    more work waits. Neither sign is enough alone, as a busy neighbour causes steal too.
+    """
+
+    def __init__(self) -> None:
+        self._minute: list[Interval] = []
+        self._signs: deque[bool] = deque(maxlen=_HOLD_MINUTES)
+
+    def judge(self, interval: Interval, baseline: float, vcpus: int, was_held: bool) -> bool:
+        """Whether the host is held now. `baseline` is in vCPUs."""
+        self._minute.append(interval)
+        if sum(each.elapsed for each in self._minute) < 0.9 * MINUTE:
+            return was_held
+        self._signs.append(_shows_both_signs(self._minute, baseline, vcpus))
+        self._minute = []
+        if was_held:
+            return len(self._signs) < _ENDS or any(list(self._signs)[-_ENDS:])
+        return sum(self._signs) >= _BEGINS
+
+
+def _shows_both_signs(intervals: list[Interval], baseline: float, vcpus: int) -> bool:
+    seconds = sum(each.elapsed for each in intervals)
+    used = sum(each.cpu_seconds for each in intervals) / seconds
+    stolen = sum(each.steal_seconds for each in intervals) / seconds
+    queued = sum(min(each.runnable, vcpus) for each in intervals) / len(intervals) - used
+    waits = stolen >= max(_LEAST_STEAL, used / 2) or queued >= max(_LEAST_QUEUE, used / 2)
+    return waits and _AT_BASELINE[0] * baseline < used <= _AT_BASELINE[1] * baseline
