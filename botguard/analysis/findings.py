@@ -23,9 +23,8 @@ from botguard.model.owners import Owners
 from botguard.model.requests import Request
 from botguard.model.sources import Kind, Source
 from botguard.model.text import plural, printable, size
-from botguard.report.analysis import Analysis, Culprit, Finding, Load
-from botguard.report.analysis_tables import has_refusals
-from botguard.report.wording import Wording, percent
+from botguard.report.analysis import Analysis, Load
+from botguard.report.document import Culprit, Finding, percent
 from botguard.settings.schema import Settings
 
 _MOST_SUSPECTS = 4
@@ -168,7 +167,7 @@ def _about_bots(analysis: Analysis) -> str:
 
 
 def _about_refusals(analysis: Analysis) -> Iterator[str]:
-    if has_refusals(analysis):
+    if analysis.has_refusals:
         load = analysis.load
         share, by = percent(load.refused, load.requests), "403, 429 or 444"
         yield f"{load.refused:,} of the requests, {share}, were refused with {by}."
@@ -177,7 +176,7 @@ def _about_refusals(analysis: Analysis) -> Iterator[str]:
 def _about_busiest_hour(analysis: Analysis) -> str:
     hour = max(analysis.hours, key=lambda hour: analysis.hours[hour].requests)
     busiest = plural(analysis.hours[hour].requests, "request")
-    return f"Its busiest hour was {Wording(analysis).hour(hour)}, with {busiest}."
+    return f"Its busiest hour was {analysis.dates.hour(hour)}, with {busiest}."
 
 
 def _about_proxies(analysis: Analysis, samples: Samples) -> Iterator[str]:
@@ -198,7 +197,7 @@ def _about_proxies(analysis: Analysis, samples: Samples) -> Iterator[str]:
 
 def about_credits(analysis: Analysis) -> Finding:
     time, lowest = min(analysis.credits, key=lambda point: int(point[1]))
-    when = Wording(analysis).moment(time)
+    when = analysis.dates.moment(time)
     if lowest < 1 and time > analysis.credits[0][0]:
         return Finding(f"The CPU credits ran out on {when}.")
     return Finding(f"The CPU credit balance was lowest on {when}, at {lowest:.0f}.")

@@ -11,8 +11,8 @@ from botguard.model.paths import pattern_of
 from botguard.model.requests import REFUSALS, Request
 from botguard.model.sources import TRAITS, Source
 from botguard.model.text import DAY, HOUR, MINUTE, plural, printable
-from botguard.report.analysis import Analysis, Crawler, Culprit, Finding, Url
-from botguard.report.wording import LOSSES, Wording, percent
+from botguard.report.analysis import LOSSES, Analysis, Crawler
+from botguard.report.document import Culprit, Finding, Url, percent
 
 _SURGE = 10  # times what came before
 _SWARM = 10  # addresses
@@ -37,7 +37,7 @@ def top_urls(requests: Iterable[Request], count: int = 3) -> list[Url]:
 class Stories:
     def __init__(self, analysis: Analysis, suspects: Suspects, owners: Owners) -> None:
         self._analysis, self._suspects, self._owners = analysis, suspects, owners
-        self._words, self._days = Wording(analysis), analysis.days()
+        self._dates, self._days = analysis.dates, analysis.days()
         self._estimated = suspects.scale > 1
 
     def of(self, suspect: Suspect, urls: int = 3) -> Finding:
@@ -47,7 +47,7 @@ class Stories:
         return Finding(text, top_urls((p.row.request for p in suspect.pieces), urls), (), culprit)
 
     def _of_crawler(self, crawler: Crawler) -> tuple[list[str], Culprit]:
-        bot, counts, day_name = crawler.bot, crawler.by_day(), self._words.day
+        bot, counts, day_name = crawler.bot, crawler.by_day(), self._dates.day
         first, peak = min(counts), max(counts, key=counts.__getitem__)
         name, requests = printable(bot.name), plural(counts[peak], "request")
         share = percent(crawler.pages_on(peak), self._days[peak].pages)
@@ -57,7 +57,7 @@ class Stories:
         gap = (crawler.last_seen - crawler.first_seen) / crawler.load.requests
         already = lead <= max(HOUR, min(_USUAL_GAPS * gap, DAY))
         # A crawler pauses for hours, so only a whole day without it says that it began.
-        seen = f"was first seen on {self._words.moment(crawler.first_seen)}"
+        seen = f"was first seen on {self._dates.moment(crawler.first_seen)}"
         start = f"was {_ALREADY}" if already else seen
         if lead >= DAY and len(counts) > 1:
             start = f"began on {day_name(first)}"
@@ -82,12 +82,12 @@ class Stories:
         share, whence = self._share(suspect), self._whence(pieces)
         path = printable(pieces[0].row.request.target.partition("?")[0], 80)
         where = suspect.sources[0].pattern if suspect.sources else ""
+        crowd = f"A crowd on {where}" if where else "A crowd"
         opening = {
             "own": f"WordPress made {amount} requests that look like the site's own calls, {share}",
             "logins": f"{amount} posts to {path} look like password guessing: {share}, {whence}",
             "scanners": f"Scanners made {amount} requests that failed, {share}, {whence}",
-            "crowd": f"A crowd{f' on {where}' * bool(where)} took {share}: {amount} requests"
-            f" {whence}. It looks like people",
+            "crowd": f"{crowd} took {share}: {amount} requests {whence}. It looks like people",
             "busy": f"{where} took {share}: {amount} requests {whence}. The logs do not tell"
             " whether that is a swarm or the site's ordinary traffic",
         }.get(kind)
@@ -126,14 +126,14 @@ class Stories:
         if days[peak] / self._days[peak].pages < 1.5 * pages / analysis.load.pages:
             return whole
         on_its_day = percent(days[peak], self._days[peak].pages)
-        return f"{on_its_day} of the pages on {self._words.day(peak)} and {whole}"
+        return f"{on_its_day} of the pages on {self._dates.day(peak)} and {whole}"
 
     def _whence(self, pieces: list[Piece]) -> str:
         clients = grouped(pieces, client_key)
         key, heaviest = next(iter(clients.items()))
         if len(clients) == 1:
             return f"from {self._sender(Source('client', key))}"
-        whence = f"from {'at least ' * self._estimated}{len(clients):,} addresses"
+        whence = f"from {'at least ' if self._estimated else ''}{len(clients):,} addresses"
         if 2 * len(heaviest) > len(pieces):
             return f"{whence}, mostly {self._sender(Source('client', key))}"
         number, owned = next(iter(grouped(pieces, self._owner_of).items()))
@@ -146,7 +146,7 @@ class Stories:
 
     def _when(self, pieces: list[Piece], it: str) -> tuple[float | None, str]:
         """When it began, unless it was already there; and that as a sentence, with its end."""
-        times, moment = sorted(piece.row.request.time for piece in pieces), self._words.moment
+        times, moment = sorted(piece.row.request.time for piece in pieces), self._dates.moment
         begins, count = self._analysis.begins, len(times)
         gap = 2 * (times[count * 3 // 4] - times[count // 4]) / count
         # People may have asked for the same before. It began where the count falls furthest

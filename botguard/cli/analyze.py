@@ -2,7 +2,6 @@
 
 import gc
 import glob
-import sys
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
@@ -15,14 +14,7 @@ from botguard.analysis.next_steps import Arguments
 from botguard.analysis.selection import Selection, parse_client, parse_path
 from botguard.analysis.sites import site_name
 from botguard.cli.log_files import named_or_hosts_logs
-from botguard.cli.options import (
-    check_output,
-    config_option,
-    html_option,
-    json_option,
-    print_json,
-    warn,
-)
+from botguard.cli.options import check_output, config_option, html_option, json_option, show, warn
 from botguard.cli.period import parsed, period_options, read_period
 from botguard.crawlers.directory import CrawlerDirectory
 from botguard.logs.files import live_name
@@ -31,7 +23,8 @@ from botguard.model.errors import BotguardError
 from botguard.model.text import HOUR, did_you_mean, printable
 from botguard.owners.source import open_owners
 from botguard.report.analysis import Analysis, Grouping
-from botguard.report.analysis_data import as_document, write_csv
+from botguard.report.analysis_data import analysis_csv, analysis_json
+from botguard.report.analysis_report import analysis_report
 from botguard.report.progress import ReadProgress
 from botguard.settings.load import load_settings
 from botguard.settings.schema import Settings
@@ -137,7 +130,10 @@ def analyze(
         warn(run.NO_SITE)
     if credits:
         _add_credits(analysis, settings)
-    _show(analysis, by, top, "json" if as_json else "csv" if as_csv else "text", html)
+    data = (
+        analysis_json(analysis, by) if as_json else analysis_csv(analysis, by) if as_csv else None
+    )
+    show(lambda: analysis_report(analysis, by, top), html, data)
 
 
 def _sites(settings: Settings) -> Sites:
@@ -173,22 +169,3 @@ def _add_credits(analysis: Analysis, settings: Settings) -> None:
         analysis.findings.append(about_credits(analysis))
     else:
         warn("CloudWatch has no credit balance for this instance in that period")
-
-
-def _show(analysis: Analysis, by: Grouping | None, top: int, form: str, html: Path | None) -> None:
-    """jinja2 and rich are imported only if used, to keep a short run short."""
-    if html:
-        from botguard.report.analysis_html import analysis_page
-
-        html.write_text(analysis_page(analysis, by), "utf-8")
-    if form == "json":
-        print_json(as_document(analysis, by))
-    elif form == "csv":
-        write_csv(sys.stdout, analysis, by)
-    else:
-        from botguard.report.analysis_text import print_analysis
-        from botguard.report.console import console
-
-        print_analysis(console(), analysis, by, top)
-    if html:
-        click.echo(f"Wrote {html}", err=True)

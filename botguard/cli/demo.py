@@ -14,9 +14,9 @@ from botguard.logs.files import find_logs
 from botguard.nginx.render import render
 from botguard.replay.incident import HOST, write_incident
 from botguard.replay.logs import replay_logs
-from botguard.report.analysis_text import print_analysis
-from botguard.report.console import console
-from botguard.report.replay_view import print_replay
+from botguard.report.analysis_report import analysis_report
+from botguard.report.replay import replay_report
+from botguard.report.terminal import console, print_document
 from botguard.settings.schema import Settings
 
 _INTRODUCTION = (
@@ -56,10 +56,12 @@ def demo(keep: Path | None) -> None:
         write_incident(Path(folder))
         files = find_logs([str(folder)])
         heading("1. Who was it? botguard analyze")
-        print_analysis(out, analyze(files, directory, settings, warn=warn), None, 5)
+        print_document(
+            out, analysis_report(analyze(files, directory, settings, warn=warn), None, 5)
+        )
         heading("2. What would the guard have done? botguard replay")
         result = replay_logs(files, settings, directory, HOST, warn)
-    print_replay(out, result)
+    print_document(out, replay_report(result))
     heading("3. The rules that it would have given nginx")
     out.out(_excerpt(render(result.fullest, settings, directory).rules))
     if keep:

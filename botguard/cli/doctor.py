@@ -5,7 +5,6 @@ import sys
 import time
 from collections import Counter
 from pathlib import Path
-from textwrap import wrap
 
 import click
 
@@ -61,15 +60,12 @@ def doctor(config_path: Path | None, as_json: bool, send_test: bool) -> None:
 def _print(check: str, finding: Finding) -> None:
     from rich.text import Text
 
-    from botguard.report.console import console
+    from botguard.report.terminal import console, wrap
 
     width = max(min(shutil.get_terminal_size().columns, 100) - _MARGIN, 25)
     lines = []
     for line in map(printable, f"{finding.summary}\n{finding.fix}".split("\n")):
-        to_copy = line.startswith("  ")
-        lines += (
-            [line] if to_copy else wrap(line, width, break_long_words=False, break_on_hyphens=False)
-        )
+        lines += [line] if line.startswith("  ") else wrap(line, width)  # a line to copy is whole
     mark, colour = _MARKS[finding.result]
     text = ("\n" + " " * _MARGIN).join(lines)
     console().print(Text.assemble((f"{mark:<5}", colour), f"{check:<10}", text), soft_wrap=True)

@@ -5,10 +5,8 @@ import time
 from pathlib import Path
 
 import click
-from rich.table import Table
-from rich.text import Text
 
-from botguard.cli.options import config_option, json_option, print_json, warn
+from botguard.cli.options import config_option, json_option, show, warn
 from botguard.crawlers.directory import CrawlerDirectory
 from botguard.crawlers.ranges import RangeFeeds
 from botguard.daemon.last_good import load_or_last_good
@@ -20,7 +18,7 @@ from botguard.model.errors import BotguardError
 from botguard.model.events import Tick
 from botguard.model.history import PastRule
 from botguard.owners.source import open_owners
-from botguard.report.console import console
+from botguard.report.document import Document, Facts, Verdict
 from botguard.store.database import FILE_NAME
 from botguard.store.history.reader import NoHistoryError, ended_rules
 from botguard.store.reader import read_records
@@ -81,17 +79,8 @@ def explain(subject: str, site: str, as_json: bool, config_path: Path | None) ->
     else:
         explanation = explainer.target(subject, site)
 
-    if as_json:
-        print_json(explanation)
-        return
-    table = Table.grid(padding=(0, 2))
-    table.add_column(style="dim", no_wrap=True)
-    table.add_column(overflow="fold")
-    for label, fact in explanation["facts"].items():
-        table.add_row(label, Text(fact))
-    out = console()
-    out.print(explanation["subject"], style="bold")
-    out.print(table)
+    report = Document("", [Verdict(explanation["subject"]), Facts(explanation["facts"])])
+    show(lambda: report, data=explanation if as_json else None)
 
 
 def _ended_rules(state_dir: Path, now: float) -> list[PastRule]:

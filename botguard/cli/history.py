@@ -6,17 +6,10 @@ from pathlib import Path
 
 import click
 
-from botguard.cli.options import (
-    check_output,
-    config_option,
-    html_option,
-    json_option,
-    print_json,
-    warn,
-)
+from botguard.cli.options import check_output, config_option, html_option, json_option, show, warn
 from botguard.cli.period import period_options, read_period
 from botguard.model.text import did_you_mean, printable
-from botguard.report.history_data import as_document
+from botguard.report.history_report import history_json, history_report
 from botguard.settings.file import unchecked_state_dir
 from botguard.store.history.reader import known_sites, read_history
 from botguard.store.history.schema import FILE_NAME
@@ -68,19 +61,10 @@ def history(
     if site and not found.sites and site not in (sites := known_sites(state_dir)):
         known = f" It has {', '.join(sites[:10])}." if sites else " No log names its site."
         warn(f'the history has no site called "{site}".{did_you_mean(site, sites) or known}')
-
-    # jinja2 and rich are imported only if used, to keep a short run short.
+    host = ""
     if html:
         from botguard.alerts.channels import host_name
-        from botguard.report.history_html import history_page
 
-        html.write_text(history_page(found, host_name(loaded.required()), zone), "utf-8")
-    if as_json:
-        print_json(as_document(found))
-    else:
-        from botguard.report.console import console
-        from botguard.report.history_text import print_history
-
-        print_history(console(), found, zone, top)
-    if html:
-        click.echo(f"Wrote {html}", err=True)
+        host = host_name(loaded.required())
+    data = history_json(found) if as_json else None
+    show(lambda: history_report(found, host, zone, top), html, data)

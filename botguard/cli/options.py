@@ -1,13 +1,14 @@
-"""Options that several commands share."""
+"""The options that several commands share, and how they print."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import click
 
 from botguard.model.errors import BotguardError
 from botguard.model.text import parse_duration
+from botguard.report.document import Document
 
 config_option = click.option(
     "--config",
@@ -36,6 +37,27 @@ class Duration(click.ParamType[float]):
 
 def print_json(document: object) -> None:
     click.echo(json.dumps(document, indent=2))
+
+
+def show(report: Callable[[], Document], html: Path | None = None, data: object = None) -> None:
+    """`data` is printed in the report's place: text as it is, and anything else as JSON.
+
+    jinja2 and rich are imported only if used, to keep a short run short.
+    """
+    if html:
+        from botguard.report.html import render_page
+
+        html.write_text(render_page(report()), "utf-8")
+    if isinstance(data, str):
+        click.echo(data, nl=False)
+    elif data:
+        print_json(data)
+    else:
+        from botguard.report.terminal import console, print_document
+
+        print_document(console(), report())
+    if html:
+        click.echo(f"Wrote {html}", err=True)
 
 
 def warn(message: str) -> None:

@@ -7,15 +7,14 @@ from pathlib import Path
 import click
 
 from botguard.cli.log_files import named_or_hosts_logs
-from botguard.cli.options import check_output, config_option, json_option, print_json, warn
+from botguard.cli.options import check_output, config_option, html_option, json_option, show, warn
 from botguard.crawlers.directory import CrawlerDirectory
 from botguard.discovery.search import search
 from botguard.model.errors import BotguardError
 from botguard.owners.source import open_owners
 from botguard.replay.figures import host_model
 from botguard.replay.logs import replay_logs
-from botguard.report.console import console
-from botguard.report.replay_view import as_document, print_replay, replay_page
+from botguard.report.replay import replay_json, replay_report
 from botguard.settings.load import load_settings
 
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
@@ -44,7 +43,7 @@ _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 @click.option(
     "--format", "formats", multiple=True, metavar="F", help="An nginx log_format, if not detected."
 )
-@click.option("--html", type=_OUTPUT, help="Also write a web page.")
+@html_option
 @json_option
 @config_option
 def replay(
@@ -84,10 +83,4 @@ def replay(
     gc.set_threshold(100_000)
     with refused.open("wb") if refused else nullcontext() as sink:
         result = replay_logs(files, settings, directory, model, warn, sink, formats, owners, sites)
-    if html:
-        html.write_text(replay_page(result), "utf-8")
-        click.echo(f"Wrote {html}", err=True)
-    if as_json:
-        print_json(as_document(result))
-    else:
-        print_replay(console(), result)
+    show(lambda: replay_report(result), html, replay_json(result) if as_json else None)

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import click
 
-from botguard.cli.options import config_option, json_option, print_json, warn
+from botguard.cli.options import config_option, json_option, show, warn
 from botguard.daemon.last_good import load_or_last_good
 from botguard.model.errors import EXIT_UNHEALTHY, BotguardError
 from botguard.model.status import Status
+from botguard.report.status import status_report
 from botguard.report.status_health import faults
 from botguard.store.reader import read_status
 
@@ -53,40 +54,27 @@ def status(config_path: Path | None, as_json: bool, watch: bool, check: bool) ->
     except BotguardError:
         loaded.required()  # bad settings are the likelier cause
         raise
-    if as_json:
-        print_json(current)
-    elif watch:
+    if watch:
         with suppress(KeyboardInterrupt):
             _watch(current, state_dir)
     else:
-        _show(current)
+        show(lambda: status_report(current, time.time()), data=current if as_json else None)
     if check and ((found := faults(current, time.time())) or loaded.error):
         for fault in found:
             warn(fault)
         sys.exit(EXIT_UNHEALTHY)
 
 
-def _show(current: Status) -> None:
-    # Imported late, here and below: scripts poll --json, which has no use for rich.
-    from botguard.report.console import console
-    from botguard.report.status_view import status_view
-
-    screen = console()
-    screen.print(status_view(current, time.time(), screen))
-
-
 def _watch(current: Status, state_dir: Path) -> None:
-    from rich.live import Live
+    from rich.live import Live  # scripts poll --json, which has no use for rich
 
-    from botguard.report.console import console
-    from botguard.report.status_view import status_view
+    from botguard.report.terminal import console, one_screen
 
     terminal = console()
     with Live(console=terminal, screen=True, auto_refresh=False) as screen:
         while True:
-            screen.update(
-                status_view(current, time.time(), terminal, terminal.height), refresh=True
-            )
+            report = status_report(current, time.time())
+            screen.update(one_screen(report, *terminal.size), refresh=True)
             time.sleep(WATCH_SECONDS)
             # The view itself says so once the last good figures have grown old.
             with suppress(BotguardError):

@@ -2,14 +2,31 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import Literal, NamedTuple
 
-from botguard.model.bots import Bot
+from botguard.model.bots import Bot, Category
+from botguard.report.document import Finding
+from botguard.report.periods import Dates
 
 Grouping = Literal["hour", "day", "file", "site"]
+
+# What a site loses by refusing a crawler.
+LOSSES: dict[Category, str] = {
+    "ai-training": "a place in AI training, but no visitors",
+    "ai-search": "citations in AI answers, and their visitors",
+    "ai-user": "answers to people who ask about the site",
+    "search": "its search listings, and their visitors",
+    "seo": "entries in its SEO tools, but no visitors",
+    "social": "previews of shared links",
+    "feed": "updates for its subscribers",
+    "monitor": "its checks, which would report an outage",
+    "archive": "copies in its archive, but no visitors",
+    "scanner": "nothing, unless you ordered the scan",
+    "tool": "every script that uses it, perhaps yours",
+    "unknown": "nothing that is known",
+}
 
 
 @dataclass(slots=True)
@@ -93,31 +110,6 @@ class Site(NamedTuple):
     at_least: bool
 
 
-class Url(NamedTuple):
-    pattern: str
-    share: float  # of the finding's pages, or bytes
-    example: str
-
-
-class Culprit(NamedTuple):
-    """What a finding is about, for programs."""
-
-    kind: str
-    sources: list[str]  # as a rule would name them
-    requests: int | None
-    estimated: bool
-    began: float | None  # None if it was already there
-
-
-class Finding(NamedTuple):
-    """Its text and commands are printable."""
-
-    text: str
-    urls: Sequence[Url] = ()
-    commands: Sequence[str] = ()  # the next step, quoted for a shell
-    culprit: Culprit | None = None
-
-
 @dataclass(slots=True)
 class Analysis:
     zone: tzinfo
@@ -149,6 +141,15 @@ class Analysis:
     @property
     def unparsed(self) -> int:
         return sum(file.unparsed for file in self.files)
+
+    @property
+    def has_refusals(self) -> bool:
+        """Enough to mention. Any site answers a few requests with 403."""
+        return self.load.refused >= min(100, self.load.requests / 100)
+
+    @property
+    def dates(self) -> Dates:
+        return Dates(self.zone, (self.last_seen or 0) - (self.first_seen or 0))
 
     def categories(self) -> dict[str, Load]:
         """Of the crawlers, the heaviest first."""

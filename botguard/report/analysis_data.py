@@ -1,15 +1,16 @@
 """An analysis for programs and spreadsheets."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, TextIO
+from typing import Any
 
 from botguard.model.text import iso, printable
-from botguard.report.analysis import Analysis, Crawler, Culprit, Finding, Grouping, Heavy, Load
+from botguard.report.analysis import LOSSES, Analysis, Crawler, Grouping, Heavy, Load
+from botguard.report.document import Culprit, Finding
 from botguard.report.periods import hour_start, iso_day
-from botguard.report.wording import LOSSES
 
 _FORMULA = re.compile(r'(?:^|(?<=;))(?=[ "]{0,64}[=+@-])')
 _CRAWLER_COLUMNS = (
@@ -18,7 +19,7 @@ _CRAWLER_COLUMNS = (
 )
 
 
-def as_document(analysis: Analysis, by: Grouping | None) -> dict[str, Any]:
+def analysis_json(analysis: Analysis, by: Grouping | None) -> dict[str, Any]:
     document = {
         "lines": analysis.lines,
         "unparsed": analysis.unparsed,
@@ -123,14 +124,15 @@ def _owned(analysis: Analysis, heavy: Heavy) -> dict[str, Any]:
 
 
 def _iso_hour(analysis: Analysis, hour: int) -> str:
-    return iso(hour_start(hour, analysis.zone).timestamp())
+    return iso(hour_start(hour, analysis.zone))
 
 
-def write_csv(out: TextIO, analysis: Analysis, by: Grouping | None) -> None:
+def analysis_csv(analysis: Analysis, by: Grouping | None) -> str:
     """One row for each crawler or, with `by`, for each crawler in each period, file or site."""
-    writer = csv.writer(out, lineterminator="\n")
+    writer = csv.writer(out := io.StringIO(), lineterminator="\n")
     writer.writerow((by, "name", "category", "requests") if by else _CRAWLER_COLUMNS)
     writer.writerows(map(_as_text, row) for row in _rows(analysis, by))
+    return out.getvalue()
 
 
 def _rows(analysis: Analysis, by: Grouping | None) -> Iterator[list[Any]]:

@@ -1,12 +1,11 @@
 """A chart of one or two time series, in characters, readable without colour."""
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from botguard.model.text import DAY, day_and_month
-
-Points = Sequence[tuple[float, float]]
+from botguard.report.document import Points
 
 _KEYS = ("──", "··")
 
@@ -42,7 +41,9 @@ def chart(
         f"{labels.get(row, ''):>{margin}} {'┤' if row in labels else '│'}{''.join(grid[row])}"
         for row in reversed(range(height))
     ]
-    key = "   ".join(f"{mark} {name}" for mark, name in zip(_KEYS, series, strict=False))
+    key = "   ".join(
+        f"{mark} {name}" for mark, name in zip(_KEYS, series, strict=False) if series[name]
+    )
     below = (" " * (margin + 2) + text for text in (_time_axis(start, end, columns), key))
     return [line[:width].rstrip() for line in (*plot, *below)]
 

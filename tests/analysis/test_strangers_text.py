@@ -13,10 +13,10 @@ from rich.console import Console
 from botguard.analysis.next_steps import Arguments
 from botguard.analysis.run import analyze
 from botguard.crawlers.directory import CrawlerDirectory
-from botguard.report import console as terminal
-from botguard.report.analysis_data import write_csv
-from botguard.report.analysis_html import analysis_page
-from botguard.report.analysis_text import print_analysis
+from botguard.report import terminal
+from botguard.report.analysis_data import analysis_csv
+from botguard.report.analysis_report import analysis_report
+from botguard.report.html import render_page
 from botguard.settings.schema import Settings
 from tests.support.log_lines import encoded, line
 
@@ -52,7 +52,7 @@ def test_the_terminal_gets_no_control_but_our_own_styles(analysis_with, text):
     out: Console = terminal.console()
     out._color_system, out.width = Console(color_system="standard")._color_system, 200
     with out.capture() as captured:
-        print_analysis(out, analysis_with(text), "file", 10)
+        terminal.print_document(out, analysis_report(analysis_with(text), "file", 10))
     shown = re.sub(r"\x1b\[[012]m", "", captured.get())
     assert all(row.isprintable() for row in shown.split("\n"))
     if text.isprintable():
@@ -76,7 +76,8 @@ class Structure(HTMLParser):
 @settings(max_examples=40)
 @given(hostile)
 def test_the_page_keeps_its_structure(analysis_with, text):
-    page, harmless = (Structure(analysis_page(analysis_with(t), None)) for t in (text, "plain"))
+    reports = (analysis_report(analysis_with(t), None, 10) for t in (text, "plain"))
+    page, harmless = (Structure(render_page(report)) for report in reports)
     assert page.tags == harmless.tags
     assert page.text.replace("\n", "").isprintable()
     if text.isprintable():
@@ -86,10 +87,9 @@ def test_the_page_keeps_its_structure(analysis_with, text):
 @pytest.mark.parametrize("by", [None, "file"])
 @given(text=hostile)
 def test_no_cell_is_a_formula_whichever_delimiter_is_assumed(analysis_with, by, text):
-    out = io.StringIO()
-    write_csv(out, analysis_with(text), by)
-    heading, row = csv.reader(io.StringIO(out.getvalue()))
+    out = analysis_csv(analysis_with(text), by)
+    heading, row = csv.reader(io.StringIO(out))
     assert len(row) == len(heading)
     for delimiter in ",;\t":
-        for cells in csv.reader(io.StringIO(out.getvalue()), delimiter=delimiter):
+        for cells in csv.reader(io.StringIO(out), delimiter=delimiter):
             assert not any(cell.lstrip().startswith(("=", "+", "-", "@")) for cell in cells)

@@ -5,8 +5,10 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from botguard.model.text import HOUR, MINUTE, iso
+from botguard.report.html import render_page
+from botguard.report.status import status_report
 from botguard.report.status_health import faults
-from botguard.report.status_view import status_view
+from botguard.report.terminal import one_screen, print_document
 from tests.support.engine import Guard
 from tests.support.statuses import channel, draining, quiet, rule, source
 
@@ -15,7 +17,10 @@ NOW = 1_800_000_000
 
 def shown(status, width=80, height=None):
     console = Console(file=io.StringIO(), width=width)
-    console.print(status_view(status, NOW, console, height))
+    if height:
+        console.print(one_screen(status_report(status, NOW), width, height))
+    else:
+        print_document(console, status_report(status, NOW))
     return console.file.getvalue()
 
 
@@ -34,13 +39,19 @@ def words(status, **size):
         "1,234,567 lines, 3 unparsed, up to date",
         "Slack ok 2 h ago; Pushover not used yet",
         "── credit balance ·· forecast",
-        "ClaudeBot 312 2,160 1,800 40% 90.0 MB 25% 0.19",
+        "ClaudeBot ai-training 312 2,160 1,800 40% 90.0 MB 25% 0.19",
         "ClaudeBot 3/min 5 h 2,160 pages/h",
         "CPU credits run out in about 22 h warning open for 2 h",
     ],
 )
 def test_an_incident_at_80_columns(expected):
     assert expected in words(draining(NOW))
+
+
+def test_the_other_renderer_leaves_out_no_part():
+    page = render_page(status_report(draining(NOW), NOW))
+    for part in ("draining, enforcing", "131 of 288, falling", "forecast", "3/min", "open for 2 h"):
+        assert part in page
 
 
 def test_a_fall_is_never_called_steady_or_rising_while_the_trend_catches_up():

@@ -1,35 +1,37 @@
-"""The top of `botguard status`: one labelled line for each thing that the guard watches."""
+"""`botguard status` for people."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from rich.table import Table
-from rich.text import Text
-
-from botguard.model.status import BucketStatus, ChannelStatus, CreditStatus, Status, is_assumed
-from botguard.model.text import HOUR, duration, plural, printable, printable_lines, size
+from botguard.model.status import (
+    BucketStatus,
+    ChannelStatus,
+    CreditStatus,
+    IncidentStatus,
+    RuleStatus,
+    SourceStatus,
+    Status,
+    is_assumed,
+)
+from botguard.model.text import HOUR, duration, plural, printable, size
+from botguard.report.document import Block, Chart, Document, Facts, Paragraph, Table, Tone, Verdict
 from botguard.report.status_health import daemon_fault, moment
 
-_PRESSURE_STYLES = {"calm": "green", "draining": "bold yellow", "critical": "bold red"}
+_TONES: dict[str, Tone] = {"calm": "good", "draining": "warning", "critical": "critical"}
 _BEHIND_SECONDS = 5
 _STEADY = 0.05  # credits an hour
 _SHARP_FALL = 0.01  # of the cap, in an hour
+_MOST_SOURCES, _MOST_PLACES, _MOST_INCIDENTS = 10, 3, 5
+# A stranger's user agent is marked, or it could pass for a crawler or an address.
+_PREFIXES = {"impostor": "impostor:", "agent": "agent: "}
 
 
-def headline(status: Status, now: float) -> Iterator[Text]:
+def status_report(status: Status, now: float) -> Document:
+    credits = status["credits"]
     kind = f" ({status['instance_type']})" if status["instance_type"] else ""
-    yield Text.assemble(
-        (printable(status["name"] + kind), "bold"),
-        ": ",
-        (status["pressure"], _PRESSURE_STYLES[status["pressure"]]),
-        ", enforcing" if status["mode"] == "enforce" else ", observing only",
-    )
-    for problem in filter(None, (daemon_fault(status, now), *status["problems"])):
-        yield Text(f"! {printable(problem)}", "red")
-
-
-def summary(status: Status, now: float) -> Table:
-    rows = {
-        "Credits": _credits(status["credits"], now) if status["credits"] else "",
+    mode = "enforcing" if status["mode"] == "enforce" else "observing only"
+    problems = filter(None, (daemon_fault(status, now), *status["problems"]))
+    facts = {
+        "Credits": _credits(credits, now) if credits else "",
         "CPU": _cpu(status),
         "Sites": _sites(status),
         "Busiest": _processes(status),
@@ -37,26 +39,33 @@ def summary(status: Status, now: float) -> Table:
         "Logs": _logs(status),
         "Alerts": _alerts(status, now),
     }
-    table = Table.grid(padding=(0, 2))
-    table.add_column(style="bold", no_wrap=True)
-    table.add_column(overflow="fold")
-    for label, text in rows.items():
-        if text:
-            table.add_row(label, Text(printable_lines(text)))
-    return table
+    blocks: list[Block] = [
+        Verdict(
+            f"{status['name']}{kind}: {status['pressure']}, {mode}", _TONES[status["pressure"]]
+        ),
+        *(Paragraph(f"! {problem}", "critical") for problem in problems),
+        Facts(facts),
+        *map(Paragraph, _caveats(status)),
+        _chart(credits) if credits else Chart("", {}),
+        _sources(status["sources"][:_MOST_SOURCES]),
+        _rules(status, now),
+        _incidents(status["incidents"][:_MOST_INCIDENTS], now),
+    ]
+    return Document(status["name"], blocks)
 
 
 def _credits(credits: CreditStatus, now: float) -> str:
     if credits.get("held"):
         return "seem to have run out: work is waiting while CPU time stays at the baseline"
-    held = f"{'unknown: at most ' * is_assumed(credits)}{credits['balance']:,.0f}"
+    at_most, or_less = ("unknown: at most ", " or less") if is_assumed(credits) else ("", "")
+    held = f"{at_most}{credits['balance']:,.0f}"
     facts = [held + (f" of {credits['max_balance']:,.0f}" if credits["max_balance"] else "")]
     if credits["surplus"] >= 0.5:
         facts.append(f"{credits['surplus']:,.0f} owed")
     facts.append(_trend(credits))
     if credits["hours_to_empty"] and credits["balance"] >= 1:
         left = duration(credits["hours_to_empty"] * HOUR)
-        facts.append(f"empty in about {left}{' or less' * is_assumed(credits)}")
+        facts.append(f"empty in about {left}{or_less}")
     lines = [", ".join(facts) + (f" ({credits['mode']} mode)" if credits["mode"] else "")]
     if credits["dollars_so_far"] or credits["dollars_per_day"]:
         so_far, daily = credits["dollars_so_far"] or 0, credits["dollars_per_day"] or 0
@@ -146,3 +155,80 @@ def _channel(channel: ChannelStatus, now: float) -> str:
     if channel["last_delivered"]:
         return f"{name} ok {duration(now - moment(channel['last_delivered']))} ago{waiting}"
     return f"{name} not used yet{waiting}"
+
+
+def _caveats(status: Status) -> Iterator[str]:
+    if status["shedding"] and any(rule["action"] == "throttle" for rule in status["rules"]):
+        yield "Rates are rough: beside this site's own limit_req, nginx sheds a share. See: doctor"
+    if status["unguarded"] and status["mode"] == "enforce":
+        yield f"No rule holds on {', '.join(status['unguarded'])}. Run: sudo botguard setup"
+
+
+def _chart(credits: CreditStatus) -> Chart:
+    named = {"credit balance": credits["history"], "forecast": credits["forecast"]}
+    lines = {name: [(moment(time), value) for time, value in line] for name, line in named.items()}
+    return Chart("", lines, credits["max_balance"])
+
+
+def _sources(sources: Sequence[SourceStatus]) -> Table:
+    rows = [
+        {
+            "Top sources": _PREFIXES.get(source["kind"], "") + source["source"],
+            "Category": source["category"] or "",
+            "Addrs": f"{source['addresses']:,}" if source["addresses"] else "-",
+            "Pages/h": f"{source['pages_per_hour']:,.0f}",
+            "Refused": f"{source['refused_per_hour']:,.0f}",
+            "CPU": "-" if source["cpu_share"] is None else f"{source['cpu_share']:.0%}",
+            "Sent/h": size(source["bytes_per_hour"]),
+            "Net": f"{source['bandwidth_share']:.0%}",
+            "$/day": f"{source['egress_dollars_per_day']:,.2f}",
+            "Where": (source["mostly"] or "") if index < _MOST_PLACES else "",
+        }
+        for index, source in enumerate(sources)
+    ]
+    return Table("", rows, aside="Where", spare=("Category", "Sent/h", "Addrs", "Refused", "$/day"))
+
+
+def _rules(status: Status, now: float) -> Table:
+    enforcing = status["mode"] == "enforce"
+    heading = "Rules" if enforcing else "Rules (not enforced)"
+    rows = [
+        {
+            heading: rule["handle"] + (f" {rule['source']}" if rule["kind"] == "agent" else ""),
+            "Action": _action(rule) + (" (pending)" if enforcing and rule["live"] is False else ""),
+            "Left": _time_left(rule, now),
+            "Why": _site_of(rule) + rule["reason"],
+        }
+        for rule in status["rules"]
+    ]
+    return Table("", rows, aside="Why", names={heading: 28})  # the longest IPv6 /64
+
+
+def _action(rule: RuleStatus) -> str:
+    if rule["action"] != "throttle":
+        return rule["action"]
+    return f"{rule['per_minute']:,}/min" + (" shared" if rule["shared"] else "")
+
+
+def _site_of(rule: RuleStatus) -> str:
+    site = rule["site"]
+    return f"at {site}: " if site and f" at {site}" not in rule["handle"] else ""
+
+
+def _time_left(rule: RuleStatus, now: float) -> str:
+    if rule["expires"] is None:
+        return "no end"
+    left = moment(rule["expires"]) - now
+    return duration(left) if left > 0 else "expired"
+
+
+def _incidents(incidents: Sequence[IncidentStatus], now: float) -> Table:
+    def state(incident: IncidentStatus) -> str:
+        if incident["resolved"]:
+            return f"ended {duration(now - moment(incident['resolved']))} ago"
+        return f"open for {duration(now - moment(incident['opened']))}"
+
+    rows = [
+        {"Incidents": i["title"], "Severity": i["severity"], "State": state(i)} for i in incidents
+    ]
+    return Table("", rows, tones=["note" if i["resolved"] else i["severity"] for i in incidents])

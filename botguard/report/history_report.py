@@ -1,0 +1,166 @@
+"""The history, for people and for programs."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import tzinfo
+
+from botguard.model.history import History, Part, PastIncident, Totals
+from botguard.model.rule_text import past_rule_phrase
+from botguard.model.text import DAY, HOUR, MINUTE, duration, iso, size
+from botguard.report.document import Chart, Document, Finding, Findings, Notes, Paragraph, Table
+from botguard.report.history import credits, findings, scope, source_name
+from botguard.report.periods import Dates, local_hour
+from botguard.report.status_health import moment
+
+_MAX_BARS = 60
+
+
+def history_report(history: History, host: str, zone: tzinfo, top: int) -> Document:
+    dates = Dates(zone, history.until - history.since)
+    tables = (
+        _parts("Who came", "Source", history.sources),
+        _parts("Sites", "Site", history.sites),
+        _rules(history, dates),
+        _incidents(history, dates),
+    )
+    return Document(
+        f"What botguard did on {history.site or host}",
+        [
+            Paragraph(scope(history, dates), "note"),
+            Findings(list(map(Finding, findings(history, dates)))),
+            _chart(history, zone),
+            *(table._replace(top=top, more="--top or --html") for table in tables),
+            Notes("Notes", list(_notes(history, dates))),
+        ],
+    )
+
+
+def _chart(history: History, zone: tzinfo) -> Chart:
+    refused, automated, visitors = (Counter[int]() for _ in range(3))
+    for each in history.hours:
+        hour = local_hour(each.hour * HOUR, zone)
+        refused[hour] += each.refused
+        automated[hour] += each.automated
+        visitors[hour] += each.visitors
+    span = (max(refused, default=0) - min(refused, default=0) + 1) * HOUR
+    by_hour = span <= _MAX_BARS * HOUR and history.since >= history.by_day_until
+    return Chart(
+        "CPU credits",
+        {"Lowest balance": history.balance},
+        layers=[
+            ("Refused", refused),
+            ("Crawlers and heavy clients", automated),
+            ("Visitors", visitors),
+        ],
+        greys=1,
+        hours=1 if by_hour else 24 * math.ceil(span / DAY / _MAX_BARS),
+        zone=zone,
+    )
+
+
+def _parts(title: str, heading: str, parts: Sequence[Part]) -> Table:
+    rows = [
+        {
+            heading: source_name(part),
+            "Requests": f"{part.totals.requests:,}",
+            "Pages": f"{part.totals.pages:,}",
+            "Refused": f"{part.totals.refused:,}",
+            "Sent": size(part.totals.bytes),
+            "Credits": credits(part.totals.cpu_seconds),
+            "Saved": credits(part.totals.saved_cpu_seconds),
+        }
+        for part in parts
+    ]
+    return Table(title, rows)
+
+
+def _rules(history: History, dates: Dates) -> Table:
+    rows = [
+        {
+            "Source": rule["label"],
+            "From": dates.moment(moment(rule["created"])),
+            "For": _span(rule["created"], rule["ended"], history.now),
+            "Refused": f"{rule['refused']:,}",
+            "Rule": f"{past_rule_phrase(rule)}: {rule['reason']}".removesuffix(": "),
+        }
+        for rule in history.rules
+    ]
+    return Table("Rules", rows, weights=[rule["refused"] for rule in history.rules], aside="Rule")
+
+
+def _incidents(history: History, dates: Dates) -> Table:
+    def lasted(incident: PastIncident) -> str:
+        opened, resolved = incident["opened"], incident["resolved"]
+        return "" if resolved == opened else _span(opened, resolved, history.recorded_until)
+
+    rows = [
+        {
+            "Incident": each["title"],
+            "Severity": each["severity"],
+            "From": dates.moment(moment(each["opened"])),
+            "For": lasted(each),
+        }
+        for each in history.incidents
+    ]
+    ranks = [("info", "warning", "critical").index(each["severity"]) for each in history.incidents]
+    return Table("Incidents", rows, weights=ranks)
+
+
+def _span(began: str, ended: str | None, now: float) -> str:
+    if ended:
+        return duration(moment(ended) - moment(began))
+    return f"{duration(now - moment(began))} so far"
+
+
+def _notes(history: History, dates: Dates) -> Iterator[str]:
+    if others := history.totals.refused - history.totals.refused_by_rules:
+        yield f"Refused includes {others:,} that the site itself turned away."
+    yield "Credits are estimates of what the pages cost."
+    if history.totals.refused_by_rules:
+        yield "Saved prices each refused request like a served one, so retries make it too high."
+    if history.site:
+        yield "The balance, the incidents and each rule's refusals are the whole host's."
+    if history.since < history.by_day_until:
+        yield f"Totals before {dates.moment(history.by_day_until)} are kept by the day."
+
+
+def history_json(history: History) -> dict[str, object]:
+    return {
+        "since": iso(history.since),
+        "until": iso(history.until),
+        "site": history.site or None,
+        **_load(history.totals),
+        "sources": [
+            {"name": part.name, "kind": part.kind, **_load(part.totals)} for part in history.sources
+        ],
+        "sites": [{"name": part.name, **_load(part.totals)} for part in history.sites],
+        "rules": history.rules,
+        "incidents": history.incidents,
+        "hours": [
+            {
+                "time": iso(hour * HOUR),
+                "visitors": visitors,
+                "automated": automated,
+                "refused": refused,
+            }
+            for hour, visitors, automated, refused in history.hours
+        ],
+        "balance": [(iso(time // HOUR * HOUR), round(low, 1)) for time, low in history.balance],
+    }
+
+
+def _load(totals: Totals) -> dict[str, object]:
+    return {
+        "requests": totals.requests,
+        "pages": totals.pages,
+        "refused": totals.refused,
+        "refused_by_rules": totals.refused_by_rules,
+        "bytes": totals.bytes,
+        "estimates": {
+            "credits": round(totals.cpu_seconds / MINUTE, 3),
+            "saved_credits": round(totals.saved_cpu_seconds / MINUTE, 3),
+            "saved_bytes": totals.saved_bytes,
+            "saved_dollars": round(totals.saved_dollars, 4),
+        },
+    }
