@@ -1,9 +1,9 @@
-"""The channels that the settings name."""
+"""The channels that the settings name, and the heartbeat."""
 
 import socket
 import time
 
-from botguard.alerts.delivery import Channel
+from botguard.alerts.delivery import Channel, request, why_unreachable
 from botguard.alerts.pushover import Pushover
 from botguard.alerts.slack import Slack
 from botguard.model.effects import Alert
@@ -41,3 +41,14 @@ def send_test(channel: Channel, host_name: str) -> None:
     # A warning, so that the phone sounds as it will for a real one.
     if failure := channel.send(Alert(time.time(), "warning", "test", title, text)):
         raise BotguardError(f"{channel.name.title()} did not take the test alert: {failure.error}")
+
+
+def ping(url: str) -> None:
+    """The heartbeat. It blocks. Its BotguardError never holds the URL: that is the secret."""
+    try:
+        (answer := request(url)).close()
+    except Exception as error:
+        reason = why_unreachable(error)
+        raise BotguardError(f"the heartbeat URL cannot be reached ({reason})") from None
+    if answer.status >= 300:
+        raise BotguardError(f"the heartbeat URL answered HTTP {answer.status}")

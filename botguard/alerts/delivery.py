@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
+from botguard.child import ChildError, in_child
 from botguard.model.effects import Alert, StopPaging
 from botguard.model.text import printable, printable_lines
 
 TIMEOUT_SECONDS = 10
 
 Message = Alert | StopPaging
+_DEADLINE_SECONDS = 6 * TIMEOUT_SECONDS  # a starved host is slow to start Python
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,3 +47,22 @@ def why_unreachable(error: Exception) -> str:
     if isinstance(cause, TimeoutError):
         return f"no answer in {TIMEOUT_SECONDS} s"
     return getattr(cause, "strerror", None) or f"no usable answer ({type(error).__name__})"
+
+
+def request(url: str, form: bytes | None = None) -> Any:
+    """A GET, or with a form a POST. Gives the open answer, whatever its status."""
+    from urllib.error import HTTPError
+    from urllib.request import Request, urlopen  # only a process that sends loads TLS
+
+    try:
+        return urlopen(Request(url, form, {"User-Agent": "botguard"}), timeout=TIMEOUT_SECONDS)
+    except HTTPError as refusal:
+        return refusal
+
+
+def send_from_child(channel: Channel, message: Message) -> Failure | None:
+    """TLS and slack_sdk would hold 7 MiB of the daemon's memory, to be used a few times a day."""
+    try:
+        return in_child(channel.send, message, timeout=_DEADLINE_SECONDS)
+    except ChildError as error:
+        return Failure(str(error), retry_after=5)

@@ -5,10 +5,10 @@ from binascii import crc32
 from urllib.parse import urlencode
 
 from botguard.alerts.delivery import (
-    TIMEOUT_SECONDS,
     Failure,
     Message,
     as_text,
+    request,
     why_unreachable,
     without_secrets,
 )
@@ -46,10 +46,10 @@ class Pushover:
         return self._post("messages", fields)
 
     def _post(self, endpoint: str, fields: dict[str, object]) -> Failure | None:
+        form = urlencode({"token": self._token, **fields}).encode()
         try:
-            status, body = _exchange(
-                f"{self._api_url}/1/{endpoint}.json", {"token": self._token, **fields}
-            )
+            with request(f"{self._api_url}/1/{endpoint}.json", form) as reply:
+                status, body = reply.status, reply.read(65_536)
         except Exception as error:
             return Failure(why_unreachable(error), _LEAST_WAIT)
         try:
@@ -66,15 +66,3 @@ class Pushover:
         if 400 <= status < 500:
             return Failure(f"{problem}. Check pushover.token and pushover.user", None, True)
         return Failure(problem, _LEAST_WAIT)
-
-
-def _exchange(url: str, fields: dict[str, object]) -> tuple[int, bytes]:
-    from urllib.error import HTTPError
-    from urllib.request import urlopen  # only the sending process loads TLS
-
-    try:
-        answer = urlopen(url, urlencode(fields).encode(), TIMEOUT_SECONDS)
-    except HTTPError as refusal:
-        answer = refusal
-    with answer:
-        return answer.status, answer.read(65_536)

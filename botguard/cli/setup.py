@@ -19,8 +19,8 @@ from botguard.install.steps import Step, carry_out
 from botguard.install.uninstall import plan_uninstall
 from botguard.model.errors import BotguardError
 from botguard.model.text import printable
-from botguard.settings.channels import Pushover, Slack
 from botguard.settings.file import DEFAULT_PATH
+from botguard.settings.services import Pushover, Slack
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _SECRET_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)

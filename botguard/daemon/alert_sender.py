@@ -3,8 +3,7 @@
 from functools import partial
 
 from botguard.alerts.channels import CHANNEL_NAMES
-from botguard.alerts.child import send_from_child
-from botguard.alerts.delivery import Channel, Failure, Message
+from botguard.alerts.delivery import Channel, Failure, Message, send_from_child
 from botguard.alerts.journal import journal
 from botguard.alerts.outbox import Outbox
 from botguard.daemon.background import Background

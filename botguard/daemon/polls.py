@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 
+from botguard.alerts.channels import ping
 from botguard.crawlers.ranges import RangeFeeds
 from botguard.crawlers.reverse_dns import ReverseDns
 from botguard.daemon.background import Background
 from botguard.daemon.clock import Every
 from botguard.daemon.stored_engine import StoredEngine
-from botguard.host.heartbeat import ping
 from botguard.host.watch import AwsWatch
 from botguard.logs.sites import Sites
 from botguard.model.effects import Verify

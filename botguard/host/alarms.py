@@ -9,7 +9,7 @@ from botguard.host.clients import Access, Client
 from botguard.host.cloudwatch import CloudWatch
 from botguard.host.errors import AwsError
 from botguard.host.identity import Identity
-from botguard.host.instance import UNNAMED, may_have_credits, with_overrides
+from botguard.host.instance import may_have_credits, with_overrides
 from botguard.host.metrics import PERIOD
 from botguard.model.errors import BotguardError
 from botguard.model.text import MINUTE, printable
@@ -28,7 +28,7 @@ class Alarms:
         self._settings = settings
         self._identity = identity
         self._cloudwatch = CloudWatch(settings.aws, identity)
-        self._kind = with_overrides(identity.instance_type or UNNAMED, settings)
+        self._kind = with_overrides(identity.instance_type, settings)
         # By id, so that running this again replaces them and two hosts never share one.
         self.names = [f"botguard-{identity.instance_id}-{name}" for name in ("status", "credits")]
 

@@ -20,12 +20,9 @@ def credit_mode(aws: Aws, identity: Identity) -> CreditMode | None:
     answer = _ask(
         aws, identity, "DescribeInstanceCreditSpecifications", InstanceIds=[identity.instance_id]
     )
-    modes: list[CreditMode] = [
-        entry["CpuCredits"]
-        for entry in answer.get("InstanceCreditSpecifications", ())
-        if entry.get("CpuCredits") in ("standard", "unlimited")
-    ]
-    return modes[0] if modes else None
+    entries = answer.get("InstanceCreditSpecifications") or [{}]
+    mode = entries[0].get("CpuCredits")
+    return mode if mode in ("standard", "unlimited") else None
 
 
 def baseline_mbps(aws: Aws, identity: Identity) -> float | None:
@@ -38,27 +35,21 @@ def baseline_mbps(aws: Aws, identity: Identity) -> float | None:
 
 
 def _ask(aws: Aws, identity: Identity, operation: str, **parameters: object) -> Mapping[str, Any]:
-    access = Access.to(identity, aws)
+    client = Client("ec2", Access.to(identity, aws))
     try:
-        answer, failure = in_child(_call, access, operation, parameters, timeout=TIMEOUT_SECONDS)
+        answer = in_child(_call, client, operation, parameters, timeout=TIMEOUT_SECONDS)
     except ChildError as error:
-        raise AwsError(
-            "unreachable",
-            f"The process that asks EC2 failed ({error}).",
-            "Check that the host has 80 MB of memory to spare.",
-        ) from None
-    if failure:
-        raise AwsError(**failure)
+        fix = "Check that the host has 80 MB of memory to spare."
+        raise AwsError("unreachable", f"The process that asks EC2 failed ({error}).", fix) from None
+    if isinstance(answer, AwsError):
+        raise answer
     return answer
 
 
-def _call(
-    access: Access, operation: str, parameters: dict[str, object]
-) -> tuple[Mapping[str, Any], dict[str, Any]]:
-    """The answer, or the fields of the error."""
+def _call(client: Client, operation: str, parameters: Any) -> Mapping[str, Any] | AwsError:
     try:
-        answer = Client("ec2", access).call(operation, **parameters)
+        answer = client.call(operation, **parameters)
     except AwsError as error:
-        return {}, vars(error)
+        return error
     # The headers there may be of botocore's own class, which the daemon would have to import.
-    return {key: value for key, value in answer.items() if key != "ResponseMetadata"}, {}
+    return {key: value for key, value in answer.items() if key != "ResponseMetadata"}

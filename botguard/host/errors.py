@@ -1,5 +1,6 @@
 """Why a call to AWS failed, in words that say what to do."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from botguard.model.errors import BotguardError
@@ -8,10 +9,12 @@ from botguard.model.errors import BotguardError
 Cause = Literal["not-ec2", "metadata", "credentials", "denied", "refused", "unreachable"]
 
 
+@dataclass(eq=False)
 class AwsError(BotguardError):
-    def __init__(self, cause: Cause, problem: str, fix: str, code: str = "") -> None:
-        super().__init__(f"{problem} {fix}")
-        self.cause = cause
-        self.problem = problem
-        self.fix = fix
-        self.code = code  # AWS's own, for a call that it refused
+    cause: Cause
+    problem: str
+    fix: str
+    code: str = ""  # AWS's own, for a call that it refused
+
+    def __str__(self) -> str:
+        return f"{self.problem} {self.fix}"

@@ -90,7 +90,7 @@ def _discover(aws: Aws) -> Identity:
     from http.client import HTTPException  # it brings ssl, which other hosts can do without
 
     ipv6, failures = nic.routes_ipv6(), []
-    for url in aws.metadata_urls[: 1 + ipv6]:
+    for url in aws.metadata_urls if ipv6 else aws.metadata_urls[:1]:
         try:
             return _read_metadata(url)
         except (OSError, HTTPException, ValueError, KeyError, TypeError) as error:

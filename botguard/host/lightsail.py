@@ -6,7 +6,7 @@ from datetime import datetime
 from botguard.host.clients import Access, Client
 from botguard.host.errors import AwsError
 from botguard.host.identity import Identity
-from botguard.host.instance import UNNAMED, may_have_credits, with_overrides
+from botguard.host.instance import may_have_credits, with_overrides
 from botguard.host.metrics import PERIOD, Metrics
 from botguard.model.errors import ConfigError
 from botguard.model.events import CreditPoint
@@ -24,7 +24,7 @@ _UNITS = {"NetworkIn": "Bytes", "NetworkOut": "Bytes"}
 
 
 def lacks_key(settings: Settings, identity: Identity) -> bool:
-    kind = with_overrides(identity.instance_type or UNNAMED, settings)
+    kind = with_overrides(identity.instance_type, settings)
     return identity.lightsail and may_have_credits(kind) and not settings.lightsail.configured
 
 
@@ -34,7 +34,7 @@ class Lightsail(Metrics):
     def __init__(self, settings: Settings, identity: Identity) -> None:
         self._settings = settings
         self._identity = identity
-        self._kind = with_overrides(identity.instance_type or UNNAMED, settings)
+        self._kind = with_overrides(identity.instance_type, settings)
         self._client: Client | None = None
 
     def credits(self, start: float, now: float, period: int = PERIOD) -> list[CreditPoint]:

@@ -9,6 +9,7 @@ from botguard.model.events import CreditPoint, NetworkPoint
 from botguard.model.text import MINUTE
 
 PERIOD = 5 * MINUTE
+STALE = 20 * MINUTE
 _MAX_POINTS = 1440  # in one call
 
 

@@ -2,8 +2,9 @@
 
 from botguard.host.errors import AwsError
 from botguard.host.identity import Identity
-from botguard.host.instance import UNNAMED
-from botguard.model.events import Trouble
+from botguard.host.instance import UNNAMED, lacks_credit_figures
+from botguard.host.metrics import PERIOD, STALE
+from botguard.model.events import Cleared, CreditPoint, Event, Trouble
 from botguard.model.instances import InstanceType
 from botguard.model.text import duration
 
@@ -31,28 +32,26 @@ def cannot_read(error: AwsError, lightsail: bool = False) -> Trouble:
     return Trouble(CLOUDWATCH, title, f"{error}\n{_MEANWHILE}")
 
 
-def no_data(identity: Identity) -> Trouble:
-    if identity.lightsail:
-        return Trouble(
-            CLOUDWATCH,
-            "Lightsail has no burst capacity for this instance",
-            f"Check that lightsail.instance_name is this instance's name. {_MEANWHILE}",
+def of_balance(identity: Identity, newest: CreditPoint | None, now: float) -> Trouble | None:
+    """None if it is fresh, or the instance has only just started."""
+    if now - identity.started < STALE + PERIOD or (newest and now - newest.time <= STALE):
+        return None
+    if newest:
+        title = f"{_service(identity.lightsail)}'s credit balance is out of date"
+        text = (
+            f"Its newest figure is {duration(now - newest.time)} old. Check this host's clock and "
+            "AWS's health page. Meanwhile the balance is an estimate from local CPU time."
         )
-    return Trouble(
-        CLOUDWATCH,
-        "CloudWatch has no credit balance for this instance",
-        f"There is no CPUCreditBalance for {identity.instance_id} in {identity.region}. "
-        f"Check the id and the region, and that the type is burstable. {_MEANWHILE}",
-    )
-
-
-def stale(identity: Identity, age: float) -> Trouble:
-    return Trouble(
-        CLOUDWATCH,
-        f"{_service(identity.lightsail)}'s credit balance is out of date",
-        f"Its newest figure is {duration(age)} old. Check this host's clock and AWS's health "
-        "page. Meanwhile the balance is an estimate from local CPU time.",
-    )
+    elif identity.lightsail:
+        title = "Lightsail has no burst capacity for this instance"
+        text = f"Check that lightsail.instance_name is this instance's name. {_MEANWHILE}"
+    else:
+        title = "CloudWatch has no credit balance for this instance"
+        text = (
+            f"There is no CPUCreditBalance for {identity.instance_id} in {identity.region}. "
+            f"Check the id and the region, and that the type is burstable. {_MEANWHILE}"
+        )
+    return Trouble(CLOUDWATCH, title, text)
 
 
 def cannot_ask_ec2(error: AwsError) -> Trouble:
@@ -64,25 +63,18 @@ def cannot_ask_ec2(error: AwsError) -> Trouble:
     )
 
 
-def unknown_type(kind: InstanceType) -> Trouble:
-    if kind.name == UNNAMED:
-        return Trouble(
-            TYPE, "The instance type is not known", f"Set aws.instance_type. {_MEANWHILE}"
+def of_type(kind: InstanceType) -> list[Event]:
+    if kind.learned_cap:
+        title = f"Learned the credit figures of {kind.name} from CloudWatch"
+        text = (
+            f"It earns {kind.earned_per_hour:g} credits an hour, and saves up to "
+            f"{kind.max_balance:g}. To overrule that, set credits.earned_per_hour."
         )
-    return Trouble(
-        TYPE,
-        f"No credit figures for {kind.name}",
-        "Where botguard can read CloudWatch, it learns them from half an hour of metrics. "
-        f"Otherwise set credits.earned_per_hour. {_MEANWHILE}",
-    )
-
-
-def learned_figures(kind: InstanceType) -> Trouble:
-    return Trouble(
-        "aws-learned",
-        f"Learned the credit figures of {kind.name} from CloudWatch",
-        f"It earns {kind.earned_per_hour:g} credits an hour, and saves up to "
-        f"{kind.max_balance:g}. To overrule that, set credits.earned_per_hour.",
-        lasting=False,
-        journal_only=True,
-    )
+        return [Cleared(TYPE), Trouble("aws-learned", title, text, False, journal_only=True)]
+    if not lacks_credit_figures(kind):
+        return [Cleared(TYPE)]
+    title, fix = "The instance type is not known", "Set aws.instance_type."
+    if kind.name != UNNAMED:
+        title = f"No credit figures for {kind.name}"
+        fix = "Set credits.earned_per_hour, or wait half an hour if botguard can read CloudWatch."
+    return [Trouble(TYPE, title, f"{fix} {_MEANWHILE}")]

@@ -1,15 +1,23 @@
 """Everything that the daemon learns from AWS, as events. Blocks, so it runs on a side thread."""
 
+import math
 import time
+from dataclasses import replace
 
-from botguard.host import troubles
+from botguard.host import ec2, troubles
 from botguard.host.cloudwatch import CloudWatch
 from botguard.host.errors import AwsError
 from botguard.host.identity import Identity, identify
-from botguard.host.instance import UNNAMED, lacks_credit_figures, may_have_credits, with_overrides
+from botguard.host.instance import (
+    UNNAMED,
+    lacks_credit_figures,
+    may_have_credits,
+    since_start,
+    with_learned_figures,
+    with_overrides,
+)
 from botguard.host.lightsail import Lightsail
-from botguard.host.metrics import PERIOD, Metrics
-from botguard.host.specs import Specs
+from botguard.host.metrics import PERIOD, STALE, Metrics
 from botguard.model.errors import BotguardError
 from botguard.model.events import (
     Cleared,
@@ -18,14 +26,17 @@ from botguard.model.events import (
     Event,
     Instance,
     OwnAddresses,
-    Trouble,
 )
+from botguard.model.instances import INSTANCE_TYPES, CreditMode
 from botguard.model.text import DAY, HOUR, MINUTE
 from botguard.settings.schema import Settings
 
 HISTORY = 2 * DAY
 SETTLING = 30 * MINUTE  # points this young may still appear or change, so they are read again
-STALE = 20 * MINUTE
+ASK_EVERY = 6 * HOUR
+# An operator changes the mode when credits run low, which is also when it matters.
+ASK_SOONER = 30 * MINUTE
+_LOW_SHARE = 0.25
 # Each a day short of the real limit, past which CloudWatch returns nothing.
 _KEPT_BY_PERIOD, _KEPT_BY_HOUR = 62 * DAY, 454 * DAY
 
@@ -71,13 +82,11 @@ class AwsWatch:
 
     def _as_configured(self) -> list[Event]:
         aws = self._settings.aws
-        kind = with_overrides(aws.instance_type or UNNAMED, self._settings)
+        kind = with_overrides(aws.instance_type, self._settings)
         events: list[Event] = [Cleared(troubles.EC2)]
         if aws.instance_type or kind.earned_per_hour or kind.baseline_mbps:
             events.append(Instance(kind, aws.credit_mode))
-        if aws.instance_type and lacks_credit_figures(kind):
-            return [*events, troubles.unknown_type(kind)]
-        return [*events, Cleared(troubles.TYPE)]
+        return events + (troubles.of_type(kind) if aws.instance_type else [Cleared(troubles.TYPE)])
 
     def _unidentified(self, error: AwsError) -> list[Event]:
         if error.cause != "not-ec2":
@@ -89,43 +98,47 @@ class AwsWatch:
 
 
 class _WatchedInstance:
+    """Its metrics, and what it is, with as few questions to EC2 as will do."""
+
     def __init__(self, settings: Settings, identity: Identity) -> None:
+        self._settings = settings
         self._identity = identity
         self._metrics = metrics_of(settings, identity)
-        self._specs = Specs(settings, identity)
         self._newest: CreditPoint | None = None
         self._last_read: float | None = None
+        self._kind = with_overrides(identity.instance_type, settings)
+        self._has_credits = may_have_credits(self._kind)
+        self._evidence: list[CreditPoint] = []  # kept only for a type that the table lacks
+        self._mode: CreditMode | None = "standard" if identity.lightsail else None
+        self._asked = -math.inf
+        self._ec2_failure: AwsError | None = None
 
     def poll(self, now: float) -> list[Event]:
         if self._identity.lightsail and not self._has_credits:  # its largest plans: no key needed
-            return [self._specs.instance, *map(Cleared, troubles.KEYS)]
-        points: list[Event] = []
+            return [self._instance, *map(Cleared, troubles.KEYS)]
         try:
-            points.append(self._read(now))
+            points = self._read(now)
         except AwsError as error:
-            health = self._after_failure(error, now)
-            reachable = error.cause == "denied"
-        else:
-            health = [self._freshness(now)]
-            reachable = True
-        if reachable:
-            self._specs.refresh(now, self._newest)
-        # One cause gets one message: a role without the policy fails at EC2 as well.
-        if points:
-            failure = self._specs.failure
-            health.append(troubles.cannot_ask_ec2(failure) if failure else Cleared(troubles.EC2))
-        instance = self._specs.instance
-        if not lacks_credit_figures(instance.type):
-            health.append(Cleared(troubles.TYPE))
-        elif points:
-            health.append(troubles.unknown_type(instance.type))
-        if instance.type.learned_cap:
-            health.append(troubles.learned_figures(instance.type))
-        return [instance, *points, *health]
+            if error.cause == "denied":
+                self._ask_if_due(now)
+            # One cause gets one message: a role without the policy fails at EC2 as well.
+            known = [] if lacks_credit_figures(self._kind) else [Cleared(troubles.TYPE)]
+            return [self._instance, *self._after_failure(error, now), *known]
+        self._ask_if_due(now)
+        instance, failure = self._instance, self._ec2_failure
+        stale = self._has_credits and troubles.of_balance(self._identity, self._newest, now)
+        return [
+            instance,
+            points,
+            stale or Cleared(troubles.CLOUDWATCH),
+            troubles.cannot_ask_ec2(failure) if failure else Cleared(troubles.EC2),
+            *troubles.of_type(instance.type),
+        ]
 
     @property
-    def _has_credits(self) -> bool:
-        return may_have_credits(self._specs.instance.type)
+    def _instance(self) -> Instance:
+        mode = (self._settings.aws.credit_mode or self._mode) if self._has_credits else None
+        return Instance(with_learned_figures(self._kind, self._evidence), mode)
 
     def _read(self, now: float) -> CloudWatchPoints:
         """Reaches back over any gap since the last good read."""
@@ -136,7 +149,16 @@ class _WatchedInstance:
         self._last_read = now
         if credits:
             self._newest = credits[-1]
-        return CloudWatchPoints(self._specs.learn(credits), network)
+            if lacks_credit_figures(self._kind):
+                credits = self._learn(credits)
+        return CloudWatchPoints(credits, network)
+
+    def _learn(self, points: list[CreditPoint]) -> list[CreditPoint]:
+        """The points to pass on. The engine has no use for any until the figures are known."""
+        was_known = self._instance.type.learned_cap
+        earlier = [point for point in self._evidence if point.time <= points[0].time - PERIOD]
+        self._evidence = since_start([*earlier, *points][-HISTORY // PERIOD :], self._identity)
+        return points if was_known else self._evidence
 
     def _after_failure(self, error: AwsError, now: float) -> list[Event]:
         """A blip is not worth a message while the last figures are still fresh."""
@@ -144,11 +166,25 @@ class _WatchedInstance:
             return []
         return [troubles.cannot_read(error, self._identity.lightsail)]
 
-    def _freshness(self, now: float) -> Trouble | Cleared:
-        just_started = now - self._identity.started < STALE + PERIOD
-        if self._has_credits and not just_started:
-            if self._newest is None:
-                return troubles.no_data(self._identity)
-            if now - self._newest.time > STALE:
-                return troubles.stale(self._identity, now - self._newest.time)
-        return Cleared(troubles.CLOUDWATCH)
+    def _ask_if_due(self, now: float) -> None:
+        if self._identity.lightsail:  # EC2 does not know it, in the owner's account
+            return
+        newest = self._newest
+        low = newest and newest.balance <= _LOW_SHARE * self._instance.type.max_balance
+        if abs(now - self._asked) >= (ASK_SOONER if low or self._ec2_failure else ASK_EVERY):
+            self._asked, self._ec2_failure = now, None
+            try:
+                self._ask()
+            except AwsError as error:
+                self._ec2_failure = error
+        # Only unlimited mode runs up a surplus, so this holds even if EC2 may not be asked.
+        if newest and newest.surplus > 0 and (self._ec2_failure or newest.time > self._asked):
+            self._mode = "unlimited"
+
+    def _ask(self) -> None:
+        aws, kind = self._settings.aws, self._kind
+        # EC2 answers "standard" for a type that has no credits at all.
+        if aws.credit_mode is None and self._has_credits:
+            self._mode = ec2.credit_mode(aws, self._identity)
+        if kind.baseline_mbps is None and kind.name not in (*INSTANCE_TYPES, UNNAMED):
+            self._kind = replace(kind, baseline_mbps=ec2.baseline_mbps(aws, self._identity))

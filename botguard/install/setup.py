@@ -21,11 +21,10 @@ from botguard.model.errors import BotguardError, ConfigError
 from botguard.model.text import HOUR
 from botguard.nginx.instance import Instance
 from botguard.nginx.log_places import LogPlaces
-from botguard.settings.channels import Pushover, Slack
 from botguard.settings.load import load_settings, parse_settings
 from botguard.settings.nginx import Nginx
 from botguard.settings.schema import Settings
-from botguard.settings.services import Lightsail
+from botguard.settings.services import Lightsail, Pushover, Slack
 from botguard.settings.values import SectionWithSecrets
 
 UNIT_FOLDER = Path("/etc/systemd/system")

@@ -8,22 +8,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from difflib import unified_diff
 from pathlib import Path
-from typing import Protocol
 
 from botguard.model.errors import BotguardError
 from botguard.nginx.files import content_of, write_atomically
-
-
-class Step(Protocol):
-    def show(self) -> Iterator[str]:
-        """Lines for the operator to read before agreeing."""
-
-    @property
-    def do(self) -> Callable[[], object]: ...
-
-    @property
-    def undo(self) -> Callable[[], object]:
-        """Also called after a `do` that failed part way."""
 
 
 def _nothing() -> None:
@@ -98,6 +85,10 @@ class Write:
             self._made.append(folder)
             folder.chmod(0o755)  # whatever the umask
         write_atomically(self.path, content, self._mode, self._owner)
+
+
+# `show` gives lines to read before agreeing. `undo` is also called if `do` failed part way.
+Step = Act | Write
 
 
 def missing_folders(path: Path) -> list[Path]:

@@ -19,6 +19,8 @@ from botguard.settings.values import (
     setting,
 )
 
+ConfiguredAction = Literal["allow", "throttle", "block"]
+
 _BROWSER_WORDS = (
     "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/ "
     "Mozilla/5.0 (Macintosh; Intel Mac OS X 10_15_7) AppleWebKit/605.1.15 Version/ Safari/605.1.15 "
@@ -144,7 +146,7 @@ class CustomCrawler(Section):
 class Crawlers(Section):
     """Your own word on crawlers."""
 
-    treat: dict[str, Literal["allow", "throttle", "block"]] = setting(
+    treat: dict[str, ConfiguredAction] = setting(
         {},
         "A fixed treatment by crawler or category. A crawler's own entry wins.",
         {"Bytespider": "block", "seo": "throttle", "AhrefsBot": "allow"},
@@ -161,7 +163,7 @@ class Crawlers(Section):
 
 class Site(Section):
     guard: bool = True
-    treat: dict[str, Literal["allow", "throttle", "block"]] = Field(default_factory=dict)
+    treat: dict[str, ConfiguredAction] = Field(default_factory=dict)
 
 
 class Credits(Section):

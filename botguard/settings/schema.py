@@ -8,7 +8,6 @@ from pydantic import Field, field_validator
 from botguard.model.rules import MAX_SITES
 from botguard.model.sources import is_site_name
 from botguard.model.text import printable
-from botguard.settings.channels import Pushover, Slack
 from botguard.settings.file import DEFAULT_STATE_DIR
 from botguard.settings.nginx import Logs, Nginx
 from botguard.settings.policy import (
@@ -22,7 +21,16 @@ from botguard.settings.policy import (
     Rules,
     Site,
 )
-from botguard.settings.services import Aws, Heartbeat, Lightsail, Metrics, NetworkOwners, Verify
+from botguard.settings.services import (
+    Aws,
+    Heartbeat,
+    Lightsail,
+    Metrics,
+    NetworkOwners,
+    Pushover,
+    Slack,
+    Verify,
+)
 from botguard.settings.values import Section, SectionWithSecrets, setting
 
 

@@ -1,10 +1,10 @@
-"""Settings for AWS, verification, network owners and outside monitoring."""
+"""Settings for outside services: AWS, verification, network owners, monitoring and alerts."""
 
 import re
 from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, SecretStr, model_validator
@@ -21,6 +21,10 @@ from botguard.settings.values import (
 )
 
 _METADATA_URLS = ("http://169.254.169.254", "http://[fd00:ec2::254]")
+
+
+def _secret_file(name: str) -> Any:
+    return setting(None, "Or a file that holds it.", f"/etc/botguard/secrets/{name}")
 
 
 def _shaped_like(pattern: str, expected: str) -> AfterValidator:
@@ -100,13 +104,9 @@ class Lightsail(SectionWithSecrets):
         None, "As Lightsail's console shows it.", "WordPress-1"
     )
     access_key_id: SecretStr | None = setting(None, "The key's id.", "...")
-    access_key_id_file: Path | None = setting(
-        None, "Or a file that holds it.", "/etc/botguard/secrets/lightsail_access_key_id"
-    )
+    access_key_id_file: Path | None = _secret_file("lightsail_access_key_id")
     secret_access_key: SecretStr | None = setting(None, "Its secret.", "...")
-    secret_access_key_file: Path | None = setting(
-        None, "Or a file that holds it.", "/etc/botguard/secrets/lightsail_secret_access_key"
-    )
+    secret_access_key_file: Path | None = _secret_file("lightsail_secret_access_key")
 
     @model_validator(mode="after")
     def _keys_have_a_name(self) -> Self:
@@ -153,9 +153,7 @@ class Heartbeat(SectionWithSecrets):
     secrets = ("url",)
 
     url: SecretUrl | None = setting(None, "The URL.", "https://monitor.example/ping/...")
-    url_file: Path | None = setting(
-        None, "Or a file that holds it.", "/etc/botguard/secrets/heartbeat_url"
-    )
+    url_file: Path | None = _secret_file("heartbeat_url")
 
 
 class Metrics(Section):
@@ -166,3 +164,26 @@ class Metrics(Section):
         "A file for node_exporter's textfile collector.",
         "/var/lib/prometheus/node-exporter/botguard.prom",
     )
+
+
+class Slack(SectionWithSecrets):
+    """Alerts through a Slack incoming webhook."""
+
+    secrets = ("webhook_url",)
+
+    webhook_url: SecretUrl | None = setting(
+        None, "The webhook's URL.", "https://hooks.slack.com/services/..."
+    )
+    webhook_url_file: Path | None = _secret_file("slack_webhook_url")
+
+
+class Pushover(SectionWithSecrets):
+    """Alerts through Pushover. Critical ones repeat until acknowledged or resolved."""
+
+    secrets = ("token", "user")
+
+    token: SecretStr | None = setting(None, "The application's token.", "...")
+    token_file: Path | None = _secret_file("pushover_token")
+    user: SecretStr | None = setting(None, "The user or group key.", "...")
+    user_file: Path | None = _secret_file("pushover_user")
+    api_url: Url = setting("https://api.pushover.net", "Where the API is.")

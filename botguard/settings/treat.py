@@ -1,15 +1,13 @@
 """What `crawlers.treat`, and each site's own, say to do with each crawler and category."""
 
 from collections.abc import Mapping
-from typing import Literal
 
 from botguard.model.bots import CATEGORIES, Bot, Directory
 from botguard.model.cdns import HIDDEN_AGENT
 from botguard.model.errors import ConfigError
 from botguard.model.text import did_you_mean, printable
+from botguard.settings.policy import ConfiguredAction
 from botguard.settings.schema import Settings
-
-ConfiguredAction = Literal["allow", "throttle", "block"]
 
 
 class Treatment:

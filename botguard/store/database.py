@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from botguard.model.errors import BotguardError
+from botguard.store.folder import as_owner, unusable
 
 FILE_NAME = "state.db"
 
@@ -61,6 +62,28 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
         database.text_factory = lambda text: text.decode(errors="replace")
         database.execute("BEGIN")
         yield database
+
+
+@contextmanager
+def looking_at(
+    path: Path, migrations: Sequence[str], if_missing: BotguardError, if_corrupt: str
+) -> Iterator[sqlite3.Connection]:
+    """`reading` for a command, with each failure put into words."""
+    try:
+        with as_owner(path.parent):
+            path.open("rb").close()  # SQLite's own error would not say why
+            with reading(path) as database:
+                if not version_of(database, path, migrations):
+                    raise if_missing if path.stat().st_size else sqlite3.DatabaseError("empty")
+                yield database
+    except FileNotFoundError:
+        raise if_missing from None
+    except OSError as error:
+        raise unusable(path.parent, error.strerror) from None
+    except sqlite3.Error as error:
+        if not is_damage(error):
+            raise unusable(path.parent, error) from None
+        raise BotguardError(f"{path} is corrupt ({error}). {if_corrupt}") from None
 
 
 def rows_of(database: sqlite3.Connection, table: Table) -> dict[str, str]:

@@ -1,23 +1,14 @@
 """Looking at the state from outside, whether or not the daemon is running."""
 
 import json
-import sqlite3
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from botguard.model.errors import BotguardError
 from botguard.model.status import Status
-from botguard.store.database import (
-    FILE_NAME,
-    MIGRATIONS,
-    Table,
-    is_damage,
-    reading,
-    rows_of,
-    version_of,
-)
-from botguard.store.folder import as_owner, is_held, unusable
+from botguard.store.database import FILE_NAME, MIGRATIONS, Table, looking_at, rows_of
+from botguard.store.folder import is_held
 
 _STATUS = TypeAdapter(Status)
 
@@ -43,35 +34,13 @@ def read_records(state_dir: Path) -> dict[str, str]:
 
 
 def _read(state_dir: Path, table: Table) -> dict[str, str]:
-    path = state_dir / FILE_NAME
-    try:
-        with as_owner(state_dir):
-            path.open("rb").close()  # SQLite's own error would not say why
-            with reading(path) as database:
-                if not version_of(database, path, MIGRATIONS):
-                    raise (
-                        _no_state(state_dir)
-                        if path.stat().st_size
-                        else _damaged(state_dir, "empty")
-                    )
-                return rows_of(database, table)
-    except FileNotFoundError:
-        raise _no_state(state_dir) from None
-    except OSError as error:
-        raise unusable(state_dir, error.strerror) from None
-    except sqlite3.Error as error:
-        raise (_damaged if is_damage(error) else unusable)(state_dir, error) from None
+    advice = "Restart the daemon: it keeps the file aside and starts afresh."
+    with looking_at(state_dir / FILE_NAME, MIGRATIONS, _no_state(state_dir), advice) as database:
+        return rows_of(database, table)
 
 
 def _no_state(state_dir: Path) -> BotguardError:
     return BotguardError(
         f"no state in {state_dir}: the daemon has not run yet. Start it with `botguard run`, or "
         "install it with `sudo botguard setup`."
-    )
-
-
-def _damaged(state_dir: Path, cause: object) -> BotguardError:
-    return BotguardError(
-        f"{state_dir / FILE_NAME} is corrupt ({cause}). Restart the daemon: it keeps the file "
-        "aside and starts afresh."
     )

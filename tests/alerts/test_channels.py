@@ -4,7 +4,7 @@ from math import inf
 
 import pytest
 
-from botguard.alerts import child
+from botguard.alerts import delivery
 from botguard.alerts.channels import send_test
 from botguard.model.effects import Alert, StopPaging
 from botguard.model.errors import BotguardError
@@ -78,7 +78,8 @@ def test_a_compatible_webhook_need_not_answer_ok(connect, answer):
 
 @BOTH
 def test_a_service_that_never_answers_times_out(connect, name, monkeypatch):
-    monkeypatch.setattr(f"botguard.alerts.{name}.TIMEOUT_SECONDS", 0.05)
+    for module in ("delivery", "slack"):
+        monkeypatch.setattr(f"botguard.alerts.{module}.TIMEOUT_SECONDS", 0.05)
     service, channel = connect(name)
     service.outage = HANG
     assert "no answer" in channel.send(alert()).error
@@ -87,10 +88,10 @@ def test_a_service_that_never_answers_times_out(connect, name, monkeypatch):
 def test_the_sending_process_gives_its_result_or_is_ended_on_time(connect, monkeypatch):
     slack, channel = connect("slack")
     slack.outage = (500, "rollup_error")
-    assert child.send_from_child(channel, alert()).error == "HTTP 500 rollup_error"
-    monkeypatch.setattr(child, "_DEADLINE_SECONDS", 0.3)
+    assert delivery.send_from_child(channel, alert()).error == "HTTP 500 rollup_error"
+    monkeypatch.setattr(delivery, "_DEADLINE_SECONDS", 0.3)
     slack.outage = HANG
-    assert "no answer" in child.send_from_child(channel, alert()).error
+    assert "no answer" in delivery.send_from_child(channel, alert()).error
 
 
 @BOTH

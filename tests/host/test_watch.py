@@ -197,7 +197,7 @@ def test_off_ec2_there_is_one_line_for_the_journal(metadata, now):
 
 def test_boto3_is_not_imported_without_aws(aws):
     program = (
-        "import sys; from botguard.host import watch, sampler, heartbeat;"
+        "import sys; from botguard.host import watch, sampler;"
         "from botguard.settings.schema import Settings;"
         "assert watch.AwsWatch(Settings(aws={'metadata_url': sys.argv[1]})).poll(0);"
         "sys.exit('botocore' in sys.modules)"

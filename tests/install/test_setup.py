@@ -11,9 +11,9 @@ from botguard.install.steps import Act, carry_out
 from botguard.logs.parser import LogParser
 from botguard.model.errors import BotguardError
 from botguard.nginx.program import Program
-from botguard.settings.channels import Slack
 from botguard.settings.example import example
 from botguard.settings.load import load_settings, parse_settings
+from botguard.settings.services import Slack
 from tests.support.channels import FakeSlack
 from tests.support.nginx import wait_until
 

@@ -6,7 +6,7 @@ from itertools import islice
 from botguard.engine.policy.view import Make, Proposal, View
 from botguard.model.rules import MAX_BY_OPERATOR, Action, Rule
 from botguard.model.sources import Source
-from botguard.settings.treat import ConfiguredAction
+from botguard.settings.policy import ConfiguredAction
 
 _FIRST_PASS_PERCENT = 50  # where nginx can only shed, until the demand has been measured
 

@@ -5,11 +5,15 @@ from collections.abc import Iterator
 import psutil
 
 from botguard.host import ec2, nic, troubles
-from botguard.host.earnings import since_start, with_learned_figures
 from botguard.host.errors import AwsError
 from botguard.host.identity import Identity, identify, looks_like_ec2
-from botguard.host.instance import UNNAMED, lacks_credit_figures, may_have_credits, with_overrides
-from botguard.host.watch import STALE, metrics_of
+from botguard.host.instance import (
+    may_have_credits,
+    since_start,
+    with_learned_figures,
+    with_overrides,
+)
+from botguard.host.watch import metrics_of
 from botguard.install.doctor.finding import Finding, ok
 from botguard.model.events import CreditPoint, Trouble
 from botguard.model.instances import INSTANCE_TYPES, InstanceType
@@ -26,7 +30,7 @@ def check_aws(settings: Settings, now: float) -> Iterator[Finding]:
     except AwsError as error:
         yield Finding("note" if error.cause == "not-ec2" else "failed", error.problem, error.fix)
         return
-    kind = with_overrides(identity.instance_type or UNNAMED, settings)
+    kind = with_overrides(identity.instance_type, settings)
     what = f"{kind.name}, on Lightsail" if identity.lightsail else kind.name
     yield ok(f"This is {identity.instance_id} ({what}) in {identity.region}.")
     if identity.lightsail and not may_have_credits(kind):
@@ -35,9 +39,13 @@ def check_aws(settings: Settings, now: float) -> Iterator[Finding]:
     metrics = metrics_of(settings, identity)
     try:
         points = metrics.credits(now - DAY, now)
-        yield _balance(f"{metrics.permission} is allowed.", points, identity, kind, now)
-        if lacks_credit_figures(kind):
-            yield _figures(with_learned_figures(kind, since_start(points, identity)))
+        allowed = f"{metrics.permission} is allowed."
+        if may_have_credits(kind):
+            yield _balance(allowed, points, identity, now)
+        else:
+            yield ok(f"{allowed} This type has no CPU credits.")
+        news = troubles.of_type(with_learned_figures(kind, since_start(points, identity)))
+        yield from (_finding(each) for each in news if isinstance(each, Trouble))
     except AwsError as error:
         yield Finding("failed", error.problem, error.fix)
         if error.cause != "denied":
@@ -50,29 +58,17 @@ def check_aws(settings: Settings, now: float) -> Iterator[Finding]:
         yield _bandwidth(settings, identity, kind)
 
 
-def _failed(trouble: Trouble) -> Finding:
-    return Finding("failed", f"{trouble.title}.", trouble.text)
+def _finding(trouble: Trouble) -> Finding:
+    return Finding("failed" if trouble.lasting else "note", f"{trouble.title}.", trouble.text)
 
 
-def _figures(kind: InstanceType) -> Finding:
-    if not kind.learned_cap:
-        return _failed(troubles.unknown_type(kind))
-    learned = troubles.learned_figures(kind)
-    return Finding("note", f"{learned.title}.", learned.text)
-
-
-def _balance(
-    allowed: str, points: list[CreditPoint], identity: Identity, kind: InstanceType, now: float
-) -> Finding:
-    if not may_have_credits(kind):
-        return ok(f"{allowed} This type has no CPU credits.")
-    if not points and now - identity.started < STALE:
-        return ok(f"{allowed} The instance is too new to have a balance.")
+def _balance(allowed: str, points: list[CreditPoint], identity: Identity, now: float) -> Finding:
+    if trouble := troubles.of_balance(identity, points[-1] if points else None, now):
+        return _finding(trouble)
     if not points:
-        return _failed(troubles.no_data(identity))
-    if (age := now - points[-1].time) > STALE:
-        return _failed(troubles.stale(identity, age))
-    return ok(f"{allowed} The balance was {points[-1].balance:,.0f}, {duration(age)} ago.")
+        return ok(f"{allowed} The instance is too new to have a balance.")
+    age = duration(now - points[-1].time)
+    return ok(f"{allowed} The balance was {points[-1].balance:,.0f}, {age} ago.")
 
 
 def _mode(settings: Settings, identity: Identity) -> Finding:

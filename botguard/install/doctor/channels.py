@@ -2,8 +2,13 @@
 
 from collections.abc import Iterator
 
-from botguard.alerts.channels import configured_channels, configured_names, host_name, send_test
-from botguard.host.heartbeat import ping
+from botguard.alerts.channels import (
+    configured_channels,
+    configured_names,
+    host_name,
+    ping,
+    send_test,
+)
 from botguard.install.doctor.finding import RUN_SETUP, Finding, ok
 from botguard.model.errors import BotguardError, ConfigError
 from botguard.model.status import Status

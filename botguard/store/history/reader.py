@@ -1,8 +1,8 @@
 """Asking the history, whether or not the daemon is running."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -19,8 +19,7 @@ from botguard.model.history import (
     Totals,
 )
 from botguard.model.text import DAY, HOUR, iso
-from botguard.store.database import is_damage, reading, version_of
-from botguard.store.folder import as_owner, unusable
+from botguard.store.database import looking_at
 from botguard.store.history.schema import COLUMNS, FILE_NAME, MIGRATIONS, SUMS, WEIGHT
 from botguard.store.history.spans import read_status
 
@@ -100,28 +99,13 @@ def ended_rules(state_dir: Path, now: float) -> list[PastRule]:
         return _rules(database, "over", {"now": now})
 
 
-@contextmanager
-def _opened(state_dir: Path) -> Iterator[sqlite3.Connection]:
-    path = state_dir / FILE_NAME
-    try:
-        with as_owner(state_dir):
-            path.open("rb").close()  # SQLite's own error would not say why
-            with reading(path) as database:
-                version_of(database, path, MIGRATIONS)
-                yield database
-    except FileNotFoundError:
-        raise NoHistoryError(
-            f"no history in {state_dir}: it begins when the daemon next runs. For the time before "
-            "that, use `botguard analyze`."
-        ) from None
-    except OSError as error:
-        raise unusable(state_dir, error.strerror) from None
-    except sqlite3.Error as error:
-        if not is_damage(error):
-            raise unusable(state_dir, error) from None
-        raise BotguardError(
-            f"{path} is corrupt ({error}). No rule depends on it. To begin a new one, move it away."
-        ) from None
+def _opened(state_dir: Path) -> AbstractContextManager[sqlite3.Connection]:
+    missing = NoHistoryError(
+        f"no history in {state_dir}: it begins when the daemon next runs. For the time before "
+        "that, use `botguard analyze`."
+    )
+    advice = "No rule depends on it. To begin a new one, move it away."
+    return looking_at(state_dir / FILE_NAME, MIGRATIONS, missing, advice)
 
 
 def _parts(
@@ -147,7 +131,7 @@ def _heaviest(sources: list[Part], totals: Totals) -> list[Part]:
     rest = Totals._make(
         max(whole - part, 0) for whole, part in zip(totals, _sum(named), strict=True)
     )
-    return named + [Part(OTHERS, OTHERS, rest)] * bool(rest.requests)
+    return [*named, Part(OTHERS, OTHERS, rest)] if rest.requests else named
 
 
 def _hours(database: sqlite3.Connection, asked: dict[str, Any]) -> list[HourTotals]:

@@ -1,13 +1,14 @@
 import pytest
 
-from botguard.host import heartbeat
+from botguard.alerts import delivery
+from botguard.alerts.channels import ping
 from botguard.model.errors import BotguardError
 from tests.support.web import WebServer
 
 
 def test_a_ping_is_one_get():
     with WebServer() as monitor:
-        heartbeat.ping(f"{monitor.url}/ping/s3cret")
+        ping(f"{monitor.url}/ping/s3cret")
     assert monitor.requests == [("GET", "/ping/s3cret")]
 
 
@@ -23,13 +24,13 @@ def test_a_failure_never_shows_the_url(path, reply, words):
     with WebServer() as monitor:
         monitor.answer = lambda *request: reply
         with pytest.raises(BotguardError, match=words) as failure:
-            heartbeat.ping(monitor.url + path)
+            ping(monitor.url + path)
     assert "s3cret" not in str(failure.value)
 
 
 def test_a_hung_monitor_is_given_up_on(monkeypatch):
-    monkeypatch.setattr(heartbeat, "TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr(delivery, "TIMEOUT_SECONDS", 0.05)
     with WebServer() as monitor:
         monitor.hanging = True
-        with pytest.raises(BotguardError, match="Timeout"):
-            heartbeat.ping(monitor.url)
+        with pytest.raises(BotguardError, match="no answer in"):
+            ping(monitor.url)
