@@ -16,9 +16,8 @@ from botguard.analysis.suspects import (
     shows_signs,
 )
 from botguard.engine.hindsight import Hindsight
-from botguard.model.addresses import LOCAL, NetworkSet, client_of
+from botguard.model.addresses import client_of
 from botguard.model.bots import Directory
-from botguard.model.cdns import CDN_RANGES, speaks_for_many
 from botguard.model.owners import Owners
 from botguard.model.requests import Request
 from botguard.model.sources import Kind, Source
@@ -52,6 +51,7 @@ class Findings:
             for row in samples.pages.rows
             for load in [row.client or Load()]
         ]
+        self._hiding, _ = hindsight.proxies(self._pieces)
         self._suspects = Suspects(analysis, self._pieces, hindsight)
         self._stories = Stories(analysis, self._suspects, owners)
         self._next = NextSteps(arguments, selection.site, hindsight.exempt)
@@ -82,8 +82,13 @@ class Findings:
                 f"No crawler, client or flood stands out in {plural(analysis.load.pages, 'page')}."
             )
             yield Finding(text, top_urls(piece.row.request for piece in self._pieces))
-        proxies = _about_proxies(analysis, self._samples)
-        yield from map(Finding, (_about_bots(analysis), *_about_refusals(analysis), *proxies))
+        yield from map(Finding, (_about_bots(analysis), *_about_refusals(analysis)))
+        if self._hiding:
+            yield Finding(
+                f"The heaviest addresses belong to {self._hiding.cdn or 'a private network'}, so "
+                "they are probably proxies and not clients. nginx's real_ip module would log the "
+                "clients."
+            )
 
     def _about_downloads(self) -> Iterator[Finding]:
         """Pages spend the CPU, but it is bytes that are billed."""
@@ -177,22 +182,6 @@ def _about_busiest_hour(analysis: Analysis) -> str:
     hour = max(analysis.hours, key=lambda hour: analysis.hours[hour].requests)
     busiest = plural(analysis.hours[hour].requests, "request")
     return f"Its busiest hour was {analysis.dates.hour(hour)}, with {busiest}."
-
-
-def _about_proxies(analysis: Analysis, samples: Samples) -> Iterator[str]:
-    known, local = dict(CDN_RANGES), NetworkSet(LOCAL)
-    agents = (row.request.agent for row in samples.pages.rows if row.request.address in local)
-    if not samples.has_agents or speaks_for_many(agents):
-        known["a private network"] = LOCAL
-    for owner, ranges in known.items():
-        networks = NetworkSet(ranges)
-        proxies = [net for net in analysis.networks if net.name.partition("/")[0] in networks]
-        if sum(net.load.requests for net in proxies) > analysis.load.requests / 3:
-            yield (
-                f"The heaviest addresses belong to {owner}, so they are probably proxies and not"
-                " clients. nginx's real_ip module would log the clients."
-            )
-            return
 
 
 def about_credits(analysis: Analysis) -> Finding:

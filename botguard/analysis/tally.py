@@ -27,6 +27,7 @@ from botguard.report.periods import local_hour
 from botguard.settings.schema import Settings
 
 _QUARTER_HOUR = 900.0  # every zone's offset is a multiple of it
+_LONGEST_ADDRESS = 45
 
 
 class _LocalHours(dict[float, int]):
@@ -98,7 +99,9 @@ class Tally:
         def request(at: int) -> Request:
             method, status, referer, user = columns.cells(at, "method", "status", "referer", "user")
             asked = (times[at], "", method, targets[at], int(status or 0), sizes[at])
-            return cut_short(Request(*asked, referer, agents[at], user), addresses[at])
+            short = cut_short(Request(*asked, referer, agents[at], user), addresses[at])
+            (hops,) = columns.cells(at, "forwarded")  # the last of them shows a proxy
+            return short._replace(forwarded=hops[-_LONGEST_ADDRESS:]) if hops else short
 
         self.samples.pages.offer_pages(pages, request)
         self.samples.downloads.offer_bytes(sizes, request)

@@ -1,6 +1,6 @@
-"""The guard's search for a signature, run over a sample of old logs."""
+"""The guard's test for proxies and its search for a signature, run over a sample of old logs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from random import Random
 
 from botguard.engine import tuning
@@ -8,12 +8,13 @@ from botguard.engine.identify.excess import Manner, Piece, split_crowd
 from botguard.engine.identify.signature import MOST_SENDERS, Signature, SignatureSearch
 from botguard.engine.identify.usual_share import UsualShares
 from botguard.engine.observe.counts import Counts
+from botguard.engine.observe.proxies import Hiding, ProxyTally, hidden_agents
 from botguard.engine.observe.sample import Row, cut_short
 from botguard.engine.observe.signs import is_browser, loads_assets, sign_of
 from botguard.engine.observe.usual import Reservoir, Seen
 from botguard.engine.policy.exemptions import Exemptions
 from botguard.model.bots import Directory
-from botguard.model.owners import Owners
+from botguard.model.owners import NO_OWNERS, Owners
 from botguard.model.paths import narrowness
 from botguard.model.requests import Request
 from botguard.model.sources import Kind, Source
@@ -26,10 +27,17 @@ _PEOPLE = 600  # rows: enough to clear any path at all
 
 
 class Hindsight:
-    def __init__(self, settings: Settings, directory: Directory, owners: Owners) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        directory: Directory,
+        owners: Owners = NO_OWNERS,
+        cdns: Mapping[str, tuple[str, ...]] = {},
+    ) -> None:
         self._directory, self._counts = directory, Counts()
         self._counts.owners = owners
         self._counts.addresses.configure(settings.clients)
+        self._counts.addresses.add_cdns(cdns)
         actions = ConfiguredActions(settings, directory)
         # Why no automatic rule could name a source, if none could.
         self.exempt = Exemptions(self._counts, directory, actions, True, False, 0).reason
@@ -46,6 +54,18 @@ class Hindsight:
             manner = "visitor" if loads_assets(client, 2) else "signs" if sign else "bare"
         row = Row(request, client, bot, None, True, False, 0, 1)
         return Piece(row, 1, manner, sign, manner == "visitor")
+
+    def proxies(self, pieces: Sequence[Piece]) -> tuple[Hiding | None, float]:
+        """What hides the clients, if anything does, and the share whose user agent is hidden."""
+        rows, tally = [piece.row for piece in pieces], ProxyTally(self._counts.addresses)
+        tally.all_lines = len(rows)
+        for row in rows:
+            if row.client.address_class == "local":
+                tally.examine(row.client, row.request, row.bot)
+        for row in rows:
+            if row.client.address_class == "proxy":
+                tally.tally(row.client)
+        return tally.hiding(), hidden_agents(rows)
 
     def learn(self, people: Sequence[Piece]) -> None:
         """These stand in for the usual traffic, which a signature is to spare."""

@@ -1,20 +1,11 @@
 """The CDNs: what they hide of a client, how to get it back, and their address ranges."""
 
-from collections.abc import Iterable
-
 # CloudFront sends this in place of every client's own, unless it is told to forward that.
 HIDDEN_AGENT = "Amazon CloudFront"
 FORWARD_AGENTS = (
     "In CloudFront, give the behavior for pages the origin request policy AllViewer and the cache "
     "policy CachingDisabled, and allow POST. In Lightsail, set the default to Cache nothing."
 )
-_PROXY_AGENTS = 5
-
-
-def speaks_for_many(agents: Iterable[str]) -> bool:
-    """One machine of the operator's sends a few user agents. A proxy passes on everyone's."""
-    distinct = set(agents)
-    return len(distinct) >= _PROXY_AGENTS or HIDDEN_AGENT in distinct
 
 
 def client_header(cdn: str) -> str:

@@ -1,11 +1,12 @@
 """Noticing that the log shows a proxy or a CDN in place of clients, and saying what to do."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from botguard.engine.observe.addresses import Addresses
 from botguard.engine.observe.clients import Client
-from botguard.engine.observe.sample import SPAN, Stream
+from botguard.engine.observe.sample import SPAN, Row, Stream
 from botguard.model.addresses import LOOPBACK, NetworkSet, number_of
 from botguard.model.bots import Bot
 from botguard.model.cdns import FORWARD_AGENTS, HIDDEN_AGENT, real_ip_command, real_ip_lines
@@ -17,6 +18,33 @@ _MAX_TALLIED = 1000
 _ENOUGH_LINES = 50
 _ENOUGH_PAGES, _ENOUGH_CLIENTS = 10, 5
 _MUCH = 0.3
+
+
+class Hiding(NamedTuple):
+    """Proxies stand in place of clients in much of a log."""
+
+    share: float  # of its lines
+    cdn: str | None  # that the busiest belongs to
+    busiest: list[str]  # as set_real_ip_from names them
+
+    @property
+    def name(self) -> str:
+        return self.cdn or "a proxy"
+
+    def remedy(self) -> list[str]:
+        if self.cdn:
+            return ["To have nginx see them, run:", real_ip_command(self.cdn)]
+        return ["Add this to nginx's http block:", *real_ip_lines(self.busiest)]
+
+
+def hidden_agents(rows: Sequence[Row]) -> float:
+    """The share that has CloudFront's user agent, or 0 if it is small or one client's pretence."""
+    hidden = [row for row in rows if row.request.agent == HIDDEN_AGENT]
+    clients = {row.client for row in hidden}
+    if len(clients) < _ENOUGH_CLIENTS and all(c.address_class != "proxy" for c in clients):
+        return 0
+    share = sum(row.weight for row in hidden) / sum(row.weight for row in rows)
+    return share if share >= _MUCH else 0
 
 
 class ProxyTally:
@@ -40,6 +68,15 @@ class ProxyTally:
             client.address_class = "proxy"
             self._addresses.add_proxy(client.key)
 
+    def hiding(self) -> Hiding | None:
+        share = min(1, self._lines.total() / max(self.all_lines, 1))
+        if share < _MUCH:
+            return None
+        keys = (key for key, _ in self._lines.most_common(4))
+        busiest = ["unix:" if number_of(k.partition("/")[0]) is None else k for k in keys]
+        cdn = None if busiest[0] == "unix:" else self._addresses.cdn_of(busiest[0])
+        return Hiding(share, cdn, list(dict.fromkeys(busiest)))
+
     def advice(self, pages: Stream, now: float, hourly: bool) -> Iterator[Trouble]:
         return filter(None, (self._on_agents(pages, now), self._on_addresses(hourly)))
 
@@ -47,13 +84,8 @@ class ProxyTally:
         if all(row.request.agent != HIDDEN_AGENT for row in pages.latest(_ENOUGH_LINES)):
             return None
         rows = pages.since(now - SPAN)
-        hidden = [row for row in rows if row.request.agent == HIDDEN_AGENT]
-        if len(hidden) < _ENOUGH_PAGES:
-            return None
-        share = sum(row.weight for row in hidden) / sum(row.weight for row in rows)
-        clients = {row.client for row in hidden}
-        proxied = any(client.address_class == "proxy" for client in clients)
-        if share < _MUCH or not (proxied or len(clients) >= _ENOUGH_CLIENTS):
+        enough = sum(row.request.agent == HIDDEN_AGENT for row in rows) >= _ENOUGH_PAGES
+        if not enough or not (share := hidden_agents(rows)):
             return None
         self._addresses.agents_hidden_at = now
         text = (
@@ -66,23 +98,10 @@ class ProxyTally:
         """What to add to nginx, if proxies hid the client in much of the log since last asked."""
         if self.all_lines < 4 * _ENOUGH_LINES and not hourly:
             return None
-        lines, self.all_lines = self.all_lines, 0
-        tallies, self._lines = self._lines, Counter()
-        hidden = tallies.total()
-        if hidden < max(_ENOUGH_LINES, _MUCH * lines):
+        found = self.hiding() if self._lines.total() >= _ENOUGH_LINES else None
+        self.all_lines, self._lines = 0, Counter()
+        if not found:
             return None
-        busiest = [key for key, _ in tallies.most_common(4)]
-        if cdn := (self._is_address(busiest[0]) and self._addresses.cdn_of(busiest[0])):
-            name, fix = cdn, [f"To have nginx see them, run: {real_ip_command(cdn)}"]
-        else:
-            proxies = list(dict.fromkeys(k if self._is_address(k) else "unix:" for k in busiest))
-            name, fix = "a proxy", ["Add this to nginx's http block:", *real_ip_lines(proxies)]
-        share = min(1, hidden / max(lines, 1))
-        text = (f"{share:.0%} of lines come from {name}, so no rule can name a client.", *fix)
-        return Trouble(
-            "proxies", f"The log shows {name} in place of clients", "\n".join(text), False
-        )
-
-    @staticmethod
-    def _is_address(key: str) -> bool:
-        return number_of(key.partition("/")[0]) is not None
+        text = f"{found.share:.0%} of lines come from {found.name}, so no rule can name a client."
+        title = f"The log shows {found.name} in place of clients"
+        return Trouble("proxies", title, "\n".join((text, *found.remedy())), lasting=False)

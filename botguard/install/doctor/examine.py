@@ -32,8 +32,9 @@ def examine(
     ConfigError for settings that the daemon would refuse.
     """
     usable(settings)
+    directory = CrawlerDirectory(custom=settings.crawlers.custom)
     with as_owner(settings.state_dir):
-        feeds = RangeFeeds(settings, CrawlerDirectory(custom=settings.crawlers.custom))
+        feeds = RangeFeeds(settings, directory)
     status, ranges = _saved_status(settings), feeds.cached(now)
     nginx = find_nginx(settings)
     found = None if isinstance(nginx, BotguardError) else nginx
@@ -45,7 +46,7 @@ def examine(
         "daemon": partial(check_daemon, status, now),
         "logs": partial(check_logs, settings, tails, logs),
         "own-log": partial(check_own_log, settings.logs, found),
-        "proxy": partial(check_proxy, settings, tails, found, ranges),
+        "proxy": partial(check_proxy, settings, tails, found, directory, ranges),
         "real-ip": partial(_check_real_ip, settings, feeds, now),
         "nginx": partial(check_nginx, settings, nginx, logs.sites),
         "rules": partial(check_rules, settings, found, now),
