@@ -8,9 +8,9 @@ from pathlib import Path
 
 import click
 
-from botguard.cli.options import config_option, warn
+from botguard.cli.options import config_option, settings_or_last_good
 from botguard.crawlers.directory import CrawlerDirectory
-from botguard.daemon.last_good import IN_A_FOLDER, load_and_keep, load_or_last_good
+from botguard.daemon.last_good import load_and_keep
 from botguard.daemon.systemd import Systemd
 from botguard.discovery.handover import write_found
 from botguard.discovery.search import search
@@ -23,7 +23,6 @@ from botguard.nginx.handover import BUSY_FILE
 from botguard.nginx.oneshot import apply_latest, note_next_run, note_own_log
 from botguard.nginx.progress import showing_life
 from botguard.settings.file import DEFAULT_PATH
-from botguard.settings.schema import Settings
 
 
 @click.command()
@@ -40,11 +39,11 @@ def apply(config_path: Path | None, runtime_dir: Path | None) -> None:
       sudo botguard apply
     """
     started = time.time()
-    settings = (
-        _or_last_good(config_path, runtime_dir) if runtime_dir else load_and_keep(config_path)
-    )
-    if runtime_dir:
+    if runtime_dir:  # a slip in the settings must not keep rules from expiring, or being released
+        settings = settings_or_last_good(config_path, keep=True).required()
         _reopen_folders(config_path or DEFAULT_PATH)
+    else:
+        settings = load_and_keep(config_path)
     with _showing_progress(settings.state_dir / BUSY_FILE):
         directory = CrawlerDirectory(custom=settings.crawlers.custom)
         rule_set, applied = apply_latest(settings, directory)
@@ -83,12 +82,3 @@ def _showing_progress(busy_file: Path) -> Iterator[None]:
     finally:
         with suppress(OSError):
             busy_file.unlink()
-
-
-def _or_last_good(config_path: Path | None, runtime_dir: Path) -> Settings:
-    """A slip in the settings must not keep rules from expiring, or from being released."""
-    # The first release kept its copy in the runtime folder.
-    loaded = load_or_last_good(config_path, keep=True, also=[runtime_dir / IN_A_FOLDER])
-    if loaded.error:
-        warn(loaded.warning)
-    return loaded.required()

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from botguard.cli.options import Duration, config_option, warn
+from botguard.cli.options import Duration, config_option, settings_or_last_good
 from botguard.model.errors import BotguardError
 from botguard.model.events import Command, Verb
 from botguard.model.rules import MAX_PER_MINUTE
@@ -174,17 +174,12 @@ def silence(
 
 
 def _give(verb: Verb, config_path: Path | None, **fields: Any) -> None:
-    # Not for `botguard --help`.
-    from botguard.daemon.commands import give
-    from botguard.daemon.last_good import load_or_last_good
+    from botguard.daemon.commands import give  # not for `botguard --help`
 
     command = Command(secrets.token_hex(8), verb, **fields)
     if max(map(len, (command.target, command.site, command.path, command.note))) > _MAX_CHARACTERS:
         raise click.UsageError(f"Each argument takes at most {_MAX_CHARACTERS} characters.")
-    loaded = load_or_last_good(config_path, keep=True)
-    if loaded.error:
-        warn(loaded.warning)
-    answer = give(loaded, command)
+    answer = give(settings_or_last_good(config_path, keep=True), command)
     text = printable_lines(answer.text)
     if not answer.accepted:
         raise BotguardError(f"{text} {answer.note}".strip())

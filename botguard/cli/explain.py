@@ -6,10 +6,9 @@ from pathlib import Path
 
 import click
 
-from botguard.cli.options import config_option, json_option, show, warn
+from botguard.cli.options import config_option, json_option, settings_or_last_good, show, warn
 from botguard.crawlers.directory import CrawlerDirectory
 from botguard.crawlers.ranges import RangeFeeds
-from botguard.daemon.last_good import load_or_last_good
 from botguard.discovery.search import search
 from botguard.engine.engine import Engine
 from botguard.engine.state.sections import EngineState
@@ -40,10 +39,7 @@ def explain(subject: str, site: str, as_json: bool, config_path: Path | None) ->
       botguard explain 203.0.113.7
       tail -n 1 /var/log/nginx/access.log | botguard explain -
     """
-    loaded = load_or_last_good(config_path)
-    if loaded.error:
-        warn(loaded.warning)
-    settings = loaded.required()
+    settings = settings_or_last_good(config_path).required()
     directory = CrawlerDirectory(settings.crawlers.custom)
     try:
         (settings.state_dir / FILE_NAME).stat()

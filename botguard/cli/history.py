@@ -6,7 +6,15 @@ from pathlib import Path
 
 import click
 
-from botguard.cli.options import check_output, config_option, html_option, json_option, show, warn
+from botguard.cli.options import (
+    check_output,
+    config_option,
+    html_option,
+    json_option,
+    settings_or_last_good,
+    show,
+    warn,
+)
 from botguard.cli.period import period_options, read_period
 from botguard.model.text import did_you_mean, printable
 from botguard.report.history_report import history_json, history_report
@@ -50,12 +58,8 @@ def history(
         check_output("--html", html, ())
     state_dir = unchecked_state_dir(config_path)
     if html or not (state_dir and os.path.exists(state_dir / FILE_NAME)):
-        from botguard.daemon.last_good import load_or_last_good
-
-        loaded = load_or_last_good(config_path)
+        loaded = settings_or_last_good(config_path)
         state_dir = loaded.state_dir
-        if loaded.error:
-            warn(loaded.warning)
     now, site = time.time(), printable(site.strip().lower())
     found = read_history(state_dir, start, end, now, site)
     if site and not found.sites and site not in (sites := known_sites(state_dir)):

@@ -1,9 +1,7 @@
 """The entry point. A command's module is imported only when it runs, to keep the daemon small."""
 
 import os
-import sys
 from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 import click
@@ -12,10 +10,6 @@ from botguard.model.errors import BotguardError
 
 # pydantic would search every installed package for plugins, and show them the settings' secrets.
 os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
-# Its loader would still import importlib.metadata, which costs 2 MiB and 20 ms.
-_no_plugins: Any = ModuleType("pydantic.plugin._loader")
-_no_plugins.get_plugins = tuple
-sys.modules.setdefault(_no_plugins.__name__, _no_plugins)
 
 # Each command, and the module in this package that defines it under that name.
 _COMMANDS = {

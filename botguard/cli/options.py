@@ -3,12 +3,16 @@
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from botguard.model.errors import BotguardError
 from botguard.model.text import parse_duration
 from botguard.report.document import Document
+
+if TYPE_CHECKING:
+    from botguard.daemon.last_good import Loaded
 
 config_option = click.option(
     "--config",
@@ -33,6 +37,15 @@ class Duration(click.ParamType[float]):
             return parse_duration(str(value))
         except ValueError as error:
             self.fail(str(error), param, ctx)
+
+
+def settings_or_last_good(config_path: Path | None, keep: bool = False) -> "Loaded":
+    from botguard.daemon.last_good import load_or_last_good  # not every command needs pydantic
+
+    loaded = load_or_last_good(config_path, keep=keep)
+    if loaded.error:
+        warn(loaded.warning)
+    return loaded
 
 
 def print_json(document: object) -> None:

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import click
 
-from botguard.cli.options import config_option, json_option, show, warn
-from botguard.daemon.last_good import load_or_last_good
+from botguard.cli.options import config_option, json_option, settings_or_last_good, show, warn
 from botguard.model.errors import EXIT_UNHEALTHY, BotguardError
 from botguard.model.status import Status
 from botguard.report.status import status_report
@@ -45,9 +44,7 @@ def status(config_path: Path | None, as_json: bool, watch: bool, check: bool) ->
         raise click.UsageError("--watch goes with neither --json nor --check.")
     if watch and not sys.stdout.isatty():
         raise click.UsageError("--watch needs a terminal. Over ssh, add -t.")
-    loaded = load_or_last_good(config_path)
-    if loaded.error:
-        warn(loaded.warning)
+    loaded = settings_or_last_good(config_path)
     state_dir = loaded.state_dir
     try:
         current = read_status(state_dir)

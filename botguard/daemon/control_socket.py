@@ -5,7 +5,7 @@ import os
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from threading import Thread
@@ -52,10 +52,7 @@ Respond = Callable[[Answer], None]
 
 
 def _encoded(message: Command | Answer) -> bytes:
-    """Without defaults, so that a daemon of an earlier release meets no field that it lacks."""
-    values = ((field, getattr(message, field.name)) for field in fields(message))
-    given = {field.name: value for field, value in values if value != field.default}
-    return json.dumps(given).encode()
+    return json.dumps(asdict(message)).encode()
 
 
 @contextmanager

@@ -8,7 +8,6 @@ could have written.
 import os
 import re
 import stat
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -61,17 +60,15 @@ def load_and_keep(path: Path | None) -> Settings:
     return settings
 
 
-def load_or_last_good(
-    path: Path | None, *, keep: bool = False, also: Sequence[Path] = ()
-) -> Loaded:
-    """ConfigError only if neither the file nor a copy can be read. `also` names more copies."""
+def load_or_last_good(path: Path | None, *, keep: bool = False) -> Loaded:
+    """ConfigError only if neither the file nor a copy can be read."""
     try:
         settings = load_and_keep(path) if keep else load_settings(path)
         return Loaded(settings, settings.state_dir)
     except ConfigError as error:
         path = path or DEFAULT_PATH
         state_dir = _named_state_dir(path)
-        copies = (copy_beside(path), *also, *([state_dir / IN_A_FOLDER] if state_dir else []))
+        copies = (copy_beside(path), *([state_dir / IN_A_FOLDER] if state_dir else []))
         if found := [each for copy in copies if (each := _read(copy, path))]:
             _, settings = max(found, key=lambda each: each[0])
             return Loaded(settings, settings.state_dir, error)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Any, Literal
 
 from typing_extensions import TypedDict  # pydantic checks no other before Python 3.12
 
@@ -36,7 +36,7 @@ class RuleStatus(TypedDict):
     action: Action
     per_minute: int | None
     shared: bool  # the rate is shared with other rules
-    live: bool | None  # nginx has it; None from a daemon that is too old to say
+    live: bool  # nginx has it
     origin: Origin
     reason: str
     created: Iso
@@ -49,12 +49,11 @@ class CreditStatus(TypedDict):
     surplus: float
     mode: str | None
     estimated: bool  # carried forward from local CPU time
-    # These two are missing from an older daemon's status.
-    assumed: NotRequired[bool]  # AWS has given no figure, so `balance` is only the most it can be
-    held: NotRequired[bool]  # with no current figure, the guest shows signs of being out of credits
+    assumed: bool  # AWS has given no figure, so `balance` is only the most it can be
+    held: bool  # with no current figure, the guest shows signs of being out of credits
     measured_at: Iso | None  # CloudWatch's newest point
     change_per_hour: float | None  # the trend that has lasted; None while it is too early to tell
-    latest_change_per_hour: NotRequired[float | None]  # over five minutes; not in an old status
+    latest_change_per_hour: float | None  # over five minutes
     hours_to_empty: float | None
     dollars_so_far: float | None
     dollars_per_day: float | None
@@ -122,7 +121,7 @@ class EngineStatus(TypedDict):
     cpu_seconds_per_page: float
     page_cost_learned: bool
     # Of the whole instance, what pages do not explain. None until the page cost is learned.
-    background_cpu_percent: NotRequired[float | None]
+    background_cpu_percent: float | None
     credits: CreditStatus | None
     network: NetworkStatus | None
     sources: list[SourceStatus]  # costliest first, at most 20
@@ -155,10 +154,6 @@ class Status(EngineStatus):
     seconds_behind: float
     logs: list[LogStatus]
     channels: list[ChannelStatus]
-
-
-def is_assumed(credits: CreditStatus) -> bool:
-    return credits.get("assumed", credits["measured_at"] is None)
 
 
 def rule_status(rule: Rule, live: bool) -> RuleStatus:

@@ -46,7 +46,7 @@ def _learned(status: Status, kind: InstanceType, own_type: InstanceType) -> dict
     learned: dict[Figure, float] = {}
     if status["page_cost_learned"]:
         learned["cpu_per_page"] = status["cpu_seconds_per_page"]
-    if (percent := status.get("background_cpu_percent")) is not None:
+    if (percent := status["background_cpu_percent"]) is not None:
         # The same work is a larger share of a smaller instance.
         learned["background_cpu"] = min(100, percent * own_type.vcpus / kind.vcpus)
     return learned

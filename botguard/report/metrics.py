@@ -18,7 +18,6 @@ from botguard.model.status import (
     SiteStatus,
     SourceStatus,
     Status,
-    is_assumed,
 )
 from botguard.model.text import HOUR
 from botguard.report.status_health import moment
@@ -82,10 +81,10 @@ def _metrics(status: Status) -> Iterator[Metric]:
 
 
 def _credits(credits: CreditStatus) -> Iterator[Metric]:
-    known = not is_assumed(credits)
+    known = not credits["assumed"]
     yield "credit_balance", "CPU credits held.", credits["balance"] if known else None
     yield "credit_assumed", "1 while the balance is unknown, and so absent.", not known
-    yield "cpu_held", "1 while it seems held to its baseline.", credits.get("held")
+    yield "cpu_held", "1 while it seems held to its baseline.", credits["held"]
     yield "credit_balance_max", "The most that the instance can hold.", credits["max_balance"]
     yield "credit_surplus", "Credits owed in unlimited mode.", credits["surplus"] if known else None
     yield "credit_estimated", "1 if carried forward from local CPU time.", credits["estimated"]

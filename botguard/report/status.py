@@ -10,7 +10,6 @@ from botguard.model.status import (
     RuleStatus,
     SourceStatus,
     Status,
-    is_assumed,
 )
 from botguard.model.text import HOUR, duration, plural, printable, size
 from botguard.report.document import Block, Chart, Document, Facts, Paragraph, Table, Tone, Verdict
@@ -55,9 +54,9 @@ def status_report(status: Status, now: float) -> Document:
 
 
 def _credits(credits: CreditStatus, now: float) -> str:
-    if credits.get("held"):
+    if credits["held"]:
         return "seem to have run out: work is waiting while CPU time stays at the baseline"
-    at_most, or_less = ("unknown: at most ", " or less") if is_assumed(credits) else ("", "")
+    at_most, or_less = ("unknown: at most ", " or less") if credits["assumed"] else ("", "")
     held = f"{at_most}{credits['balance']:,.0f}"
     facts = [held + (f" of {credits['max_balance']:,.0f}" if credits["max_balance"] else "")]
     if credits["surplus"] >= 0.5:
@@ -79,7 +78,7 @@ def _credits(credits: CreditStatus, now: float) -> str:
 
 
 def _trend(credits: CreditStatus) -> str:
-    change, latest = credits["change_per_hour"], credits.get("latest_change_per_hour") or 0
+    change, latest = credits["change_per_hour"], credits["latest_change_per_hour"] or 0
     cap = credits["max_balance"] or 0
     # The trend leaves out spikes, so for half an hour it says nothing of a new drain.
     if credits["balance"] >= 1 and (change or 0) > -_STEADY and latest < -cap * _SHARP_FALL:
@@ -195,7 +194,7 @@ def _rules(status: Status, now: float) -> Table:
     rows = [
         {
             heading: rule["handle"] + (f" {rule['source']}" if rule["kind"] == "agent" else ""),
-            "Action": _action(rule) + (" (pending)" if enforcing and rule["live"] is False else ""),
+            "Action": _action(rule) + (" (pending)" if enforcing and not rule["live"] else ""),
             "Left": _time_left(rule, now),
             "Why": _site_of(rule) + rule["reason"],
         }

@@ -15,7 +15,7 @@ print(*sys.modules)
 def test_the_daemon_starts_without_the_libraries_that_it_does_not_need():
     loaded = set(subprocess.check_output([sys.executable, "-c", _START], text=True).split())
     assert "botguard.engine.engine" in loaded
-    assert not loaded & {"importlib.metadata", "ssl", "rich", "jinja2", "botocore", "dns"}
+    assert not loaded & {"ssl", "rich", "jinja2", "botocore", "dns"}
 
 
 def test_the_history_is_read_without_checking_the_settings(tmp_path):

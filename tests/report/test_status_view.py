@@ -75,7 +75,7 @@ def test_a_fall_is_never_called_steady_or_rising_while_the_trend_catches_up():
 
 def test_a_balance_that_aws_has_not_given_is_not_shown_as_known():
     status = draining(NOW)
-    status["credits"]["measured_at"] = None
+    status["credits"] |= {"assumed": True, "measured_at": None}
     assert "unknown: at most 131 of 288" in words(status)
     status["credits"]["held"] = True
     assert "Credits seem to have run out" in words(status)
