@@ -42,7 +42,7 @@ class RangeFeeds:
         self._crawlers = {bot.name: bot.range_feeds for bot in directory.major if bot.range_feeds}
         self._urls = sorted({url for urls in (self._crawlers | CDN_FEEDS).values() for url in urls})
         self._copies = _load(self._path, self._urls) if self._verify.enabled else {}
-        self._failures: list[str] = []
+        self.failures: list[str] = []
 
     def cached(self, now: float | None = None) -> PublishedRanges:
         oldest = (time.time() if now is None else now) - TRUSTED
@@ -79,8 +79,8 @@ class RangeFeeds:
                 _save(self._path, self._copies)
             except OSError as error:
                 failures.append(f"cannot write {self._path}: {error.strerror}")
-        news = failures and failures != self._failures
-        self._failures = failures
+        news = failures and failures != self.failures
+        self.failures = failures
         return [self.cached(now), _trouble(failures)] if news else [self.cached(now)]
 
 

@@ -23,6 +23,7 @@ class ReverseDns:
         self._servers = [address_and_port(server) for server in settings.verify.dns_servers]
         self._line: socket.socket | None = None
         self._lock = threading.Lock()
+        self.failure = ""  # of the child, in the last look-up. A silent name server is not one.
 
     def verify(self, bot: Bot, address: str) -> Verdict:
         """Blocks, and does not raise: whatever goes wrong is `unknown`."""
@@ -41,7 +42,9 @@ class ReverseDns:
             except OSError:
                 answer = ""
             if answer in get_args(Verdict):
+                self.failure = ""
                 return cast(Verdict, answer)
+            self.failure = "the process that asks DNS gave no answer"
             self.close()  # a late answer must not be taken for the next one
             return "unknown"
 

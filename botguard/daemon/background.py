@@ -8,6 +8,9 @@ from threading import Thread
 from typing import Any, TypeVar
 
 from botguard.alerts.journal import journal
+from botguard.model.errors import BotguardError
+from botguard.model.status import JobStatus
+from botguard.model.text import printable
 
 T = TypeVar("T")
 
@@ -17,6 +20,7 @@ class Background:
 
     def __init__(self) -> None:
         self.started: dict[str, float] = {}  # the uptime at which each running job began
+        self.errors: dict[str, str] = {}  # of each kind's last job; empty if it went well
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._arrived: list[Callable[[], None]] = []
 
@@ -34,19 +38,30 @@ class Background:
         """Run `job` aside, and later `then` on the main loop, with `crashed` if the job raised."""
 
         def work() -> None:
+            result, error = crashed, ""
             try:
                 result = job()
+            except BotguardError as failure:
+                error = str(failure)
+                journal.warning("The %s job failed, and will be tried again: %s", kind, error)
             except Exception:
+                error = "an internal error, which the journal shows"
                 journal.exception("Internal error in the %s job. The guard carries on.", kind)
-                result = crashed
-            self.post(partial(finish, result))
+            self.post(partial(finish, result, error))
 
-        def finish(result: T) -> None:
+        def finish(result: T, error: str) -> None:
             del self.started[kind]
+            self.errors[kind] = error
             then(result)
 
         self.started[kind] = uptime
         self._spawn(kind, work)
+
+    def status(self) -> list[JobStatus]:
+        return [
+            {"name": kind, "error": printable(error, 300) or None}
+            for kind, error in sorted(self.errors.items())
+        ]
 
     def _spawn(self, kind: str, work: Callable[[], None]) -> None:
         Thread(target=work, name=kind, daemon=True).start()

@@ -58,7 +58,7 @@ class DaemonHealth:
         for kind, started in self._background.started.items():
             if uptime - started >= _STUCK_SECONDS:
                 text = "Its timeouts did not end it. All else carries on. Restart botguard."
-                return f"A call to {kind} has hung for {duration(_STUCK_SECONDS)}", text
+                return f"The {kind} job has hung for {duration(_STUCK_SECONDS)}", text
         return None
 
 

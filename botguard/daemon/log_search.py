@@ -6,7 +6,6 @@ import os
 from contextlib import suppress
 from functools import partial
 
-from botguard.alerts.journal import journal
 from botguard.child import ChildError, in_child
 from botguard.daemon.background import Background
 from botguard.daemon.clock import Every
@@ -23,7 +22,7 @@ from botguard.nginx.snapshot import stamp
 from botguard.settings.nginx import Logs
 from botguard.settings.schema import Settings
 
-JOB = "nginx's configuration"
+JOB = "log search"
 LOOK_SECONDS = 30
 # Time to finish an edit, to reload nginx so that it makes a new log, and for root to answer.
 PATIENCE_SECONDS = 10 * MINUTE
@@ -42,7 +41,10 @@ class LogSearch:
         self._stored = stored
         self._background = background
         self._look, self._retry = Every(LOOK_SECONDS), Every(_SEARCH_SECONDS)
-        self._own = None if settings.logs.named else _search_aside(settings)
+        self._own: FoundLogs | None = None
+        if not settings.logs.named:
+            with suppress(ChildError):  # the first round searches again, and reports a failure
+                self._own = _search_aside(settings)
         self._found: FoundLogs | None = None  # with what root found
         self._roots_stamp = ""
         self.sites = NO_SITES
@@ -127,7 +129,8 @@ class LogSearch:
         gaps = self._gaps(self._found, uptime)
         if new := [gap for gap in gaps if gap.subject not in self._told]:
             lines = [*map(str, new[:_MOST_SHOWN])]
-            lines += ["`sudo botguard doctor` lists the rest."] * (len(new) > _MOST_SHOWN)
+            if len(new) > _MOST_SHOWN:
+                lines.append("`sudo botguard doctor` lists the rest.")
             key = f"unseen-traffic:{fingerprint(ascii([gap.subject for gap in new])):x}"
             title = "Some traffic may go unseen"
             self._stored.tell(Trouble(key, title, "\n".join(lines), lasting=False))
@@ -152,15 +155,11 @@ def _written_since(pattern: str, time: float) -> bool:
     return False
 
 
-def _search_aside(settings: Settings) -> FoundLogs | None:
+def _search_aside(settings: Settings) -> FoundLogs:
     config = settings.nginx.config
     if settings.logs.named and not os.access(config, os.R_OK):
         return FoundLogs.without(config, "it cannot be read")  # not worth a child
-    try:
-        return in_child(_search, settings, timeout=_SEARCH_SECONDS)
-    except ChildError as error:
-        journal.warning("nginx's configuration could not be searched for logs: %s", error)
-        return None
+    return in_child(_search, settings, timeout=_SEARCH_SECONDS)
 
 
 def _search(settings: Settings) -> FoundLogs:

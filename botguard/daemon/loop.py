@@ -109,8 +109,9 @@ class Daemon:
             for log in self.follower.logs.values()
             if log.exists and not self.follower.is_spared(log)
         ]
+        behind, jobs = self.follower.seconds_behind(now), self._background.status()
         status, effects = self.stored.commit(
-            self.follower.positions(), logs, self.follower.seconds_behind(now), everything
+            self.follower.positions(), logs, behind, jobs, everything
         )
         self._committed, self._changed = uptime, bool(self.stored.save_error)
         for effect in effects:

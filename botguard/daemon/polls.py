@@ -14,13 +14,15 @@ from botguard.logs.sites import Sites
 from botguard.model.effects import Verify
 from botguard.model.errors import BotguardError
 from botguard.model.events import Cleared, Event, OwnerTable, Trouble, Verified
-from botguard.model.text import HOUR, MINUTE
+from botguard.model.text import DAY, HOUR, MINUTE
 from botguard.owners.feed import OwnerFeed
 from botguard.settings.nginx import Logs
 
 # A stranger decides how many addresses claim a crawler's name, and a look-up costs 100 lines' CPU.
 LOOKUP_SECONDS, SAVED_LOOKUPS = 5, 30
 MAX_WAITING_LOOKUPS = 200
+
+_Outcome = tuple[list[Event], str]  # what a job learned, and what went wrong if anything did
 
 
 class ExternalPolls:
@@ -36,6 +38,7 @@ class ExternalPolls:
         self._feeds = RangeFeeds(stored.settings, stored.directory)
         self._dns = ReverseDns(stored.settings)
         self._lookups: dict[Verify, None] = {}
+        self._old_logs_at, self._old_logs_pause = 0.0, 5 * MINUTE
         self._paces = {
             "AWS": Every(5 * MINUTE),
             "range feeds": Every(HOUR),
@@ -55,16 +58,13 @@ class ExternalPolls:
 
     def advance(self, now: float, uptime: float, logs: Logs, sites: Sites, healthy: bool) -> None:
         if self._due("AWS", uptime):
-            self._start("AWS", uptime, partial(self._aws.poll, now))
+            self._start("AWS", uptime, lambda: (self._aws.poll(now), ""))  # its faults are alerts
         if self._due("range feeds", uptime):
-            self._start("range feeds", uptime, partial(self._feeds.refresh, now))
+            self._start("range feeds", uptime, partial(self._refresh_feeds, now))
         if self._due("owners", uptime) and self._stored.owner_feed.enabled:
             self._start("owners", uptime, partial(_refresh_owners, self._stored.owner_feed, now))
-        if self._due("old logs", uptime) and (pages := self._stored.engine.wants_earlier_traffic()):
-            from botguard.daemon.old_logs import read_old_logs  # only a first start needs it
-
-            settings = self._stored.settings.model_copy(update={"logs": logs})
-            self._start("old logs", uptime, partial(read_old_logs, settings, sites, pages, now))
+        if uptime >= self._old_logs_at and self._due("old logs", uptime):
+            self._read_old_logs(now, uptime, logs, sites)
         if self._lookups and self._due("DNS", uptime):
             del self._lookups[request := next(iter(self._lookups))]
             self._start("DNS", uptime, partial(self._look_up, request))
@@ -78,28 +78,47 @@ class ExternalPolls:
     def _due(self, kind: str, uptime: float) -> bool:
         return not self._background.busy(kind) and self._paces[kind].due(uptime)
 
-    def _start(self, kind: str, uptime: float, job: Callable[[], list[Event]]) -> None:
-        self._background.start(kind, uptime, job, self._tell, crashed=[])
+    def _start(self, kind: str, uptime: float, job: Callable[[], _Outcome]) -> None:
+        self._background.start(kind, uptime, job, partial(self._tell, kind), crashed=([], ""))
 
-    def _tell(self, events: list[Event]) -> None:
+    def _tell(self, kind: str, outcome: _Outcome) -> None:
+        events, error = outcome
+        if error:
+            self._background.errors[kind] = error
         for event in events:
             self._stored.tell(event)
 
-    def _look_up(self, request: Verify) -> list[Event]:
+    def _read_old_logs(self, now: float, uptime: float, logs: Logs, sites: Sites) -> None:
+        if pages := self._stored.engine.wants_earlier_traffic():
+            from botguard.daemon.old_logs import read_old_logs  # only a first start needs it
+
+            settings = self._stored.settings.model_copy(update={"logs": logs})
+            self._start("old logs", uptime, partial(read_old_logs, settings, sites, pages, now))
+            # A try costs up to half a credit, so each failure doubles the pause before the next.
+            self._old_logs_at = uptime + self._old_logs_pause
+            self._old_logs_pause = min(2 * self._old_logs_pause, DAY)
+
+    def _refresh_feeds(self, now: float) -> _Outcome:
+        events = self._feeds.refresh(now)
+        return events, "; ".join(self._feeds.failures)
+
+    def _look_up(self, request: Verify) -> _Outcome:
         if not (bot := self._stored.directory.find(request.crawler)):
-            return []
-        return [Verified(request.crawler, request.address, self._dns.verify(bot, request.address))]
+            return [], ""
+        verdict = self._dns.verify(bot, request.address)
+        return [Verified(request.crawler, request.address, verdict)], self._dns.failure
 
 
-def _refresh_owners(feed: OwnerFeed, now: float) -> list[Event]:
+def _refresh_owners(feed: OwnerFeed, now: float) -> _Outcome:
     owners, troubles = feed.refresh(now)
-    return [*troubles, OwnerTable(owners)] if owners else [*troubles]
+    return [*troubles, OwnerTable(owners)] if owners else [*troubles], feed.failure
 
 
-def _beat(url: str) -> list[Event]:
+def _beat(url: str) -> _Outcome:
     try:
         ping(url)
     except BotguardError as error:
         # The monitor itself raises the alarm when pings stop.
-        return [Trouble("heartbeat", "The heartbeat failed", f"{error}.", journal_only=True)]
-    return [Cleared("heartbeat")]
+        trouble = Trouble("heartbeat", "The heartbeat failed", f"{error}.", journal_only=True)
+        return [trouble], str(error)
+    return [Cleared("heartbeat")], ""

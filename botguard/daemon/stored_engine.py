@@ -16,7 +16,7 @@ from botguard.model.effects import Alert, Effect, StopPaging, Verify
 from botguard.model.events import Cleared, ClockStepped, Event, Trouble
 from botguard.model.records import Damage
 from botguard.model.sources import fingerprint
-from botguard.model.status import LogStatus, Status
+from botguard.model.status import JobStatus, LogStatus, Status
 from botguard.owners.feed import OwnerFeed
 from botguard.settings.schema import Settings
 from botguard.store.store import NotSavedError, Store
@@ -115,6 +115,7 @@ class StoredEngine:
         positions: Mapping[str, str] | None = None,
         logs: list[LogStatus] | None = None,
         seconds_behind: float = 0,
+        jobs: list[JobStatus] | None = None,
         everything: bool = False,
     ) -> tuple[Status | None, list[Effect]]:
         """Save, and release the held effects. A full disk does not hold them back."""
@@ -128,6 +129,7 @@ class StoredEngine:
                 "seconds_behind": round(seconds_behind, 1),
                 "logs": logs or [],
                 "channels": [outbox.status() for outbox in self.outboxes.values()],
+                "jobs": jobs or [],
             }
             self.store.update("notes", {"status": json.dumps(status)})
         records = self._guarded("save", lambda: self.engine.save(everything))

@@ -148,12 +148,18 @@ class LogStatus(TypedDict):
     bytes_behind: int
 
 
+class JobStatus(TypedDict):
+    name: str
+    error: str | None  # why its last run failed
+
+
 class Status(EngineStatus):
     running: bool
     mode: Literal["observe", "enforce"]
     seconds_behind: float
     logs: list[LogStatus]
     channels: list[ChannelStatus]
+    jobs: list[JobStatus]  # those that have run since the daemon started
 
 
 def rule_status(rule: Rule, live: bool) -> RuleStatus:

@@ -23,7 +23,7 @@ class OwnerFeed:
         self.enabled = bool(self._file or settings.verify.enabled)
         self._url = settings.verify.source(URL)
         self._in_use: int | None = None  # the checksum of the table last given out
-        self._failure = ""
+        self.failure = ""
 
     def cached(self) -> Owners:
         """The last good table from the source that is configured."""
@@ -36,8 +36,8 @@ class OwnerFeed:
         if not self.enabled:
             return None, []
         failure = self._update(self._stored(), now)
-        troubles = [_trouble(failure)] if failure not in ("", self._failure) else []
-        self._failure = failure
+        troubles = [_trouble(failure)] if failure not in ("", self.failure) else []
+        self.failure = failure
         table = self._stored()
         if not table or table.checksum == self._in_use:
             return None, troubles

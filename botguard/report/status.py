@@ -13,7 +13,7 @@ from botguard.model.status import (
 )
 from botguard.model.text import HOUR, duration, plural, printable, size
 from botguard.report.document import Block, Chart, Document, Facts, Paragraph, Table, Tone, Verdict
-from botguard.report.status_health import daemon_fault, moment
+from botguard.report.status_health import daemon_fault, failed_jobs, moment
 
 _TONES: dict[str, Tone] = {"calm": "good", "draining": "warning", "critical": "critical"}
 _BEHIND_SECONDS = 5
@@ -43,6 +43,7 @@ def status_report(status: Status, now: float) -> Document:
             f"{status['name']}{kind}: {status['pressure']}, {mode}", _TONES[status["pressure"]]
         ),
         *(Paragraph(f"! {problem}", "critical") for problem in problems),
+        *(Paragraph(f"! {failure}", "warning") for failure in failed_jobs(status)),
         Facts(facts),
         *map(Paragraph, _caveats(status)),
         _chart(credits) if credits else Chart("", {}),

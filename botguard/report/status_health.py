@@ -23,6 +23,14 @@ def daemon_fault(status: Status, now: float) -> str:
     return ""
 
 
+def failed_jobs(status: Status) -> list[str]:
+    return [
+        f"The {job['name']} job failed, and will be tried again: {job['error']}"
+        for job in status["jobs"]
+        if job["error"]
+    ]
+
+
 def faults(status: Status, now: float) -> list[str]:
     """Draining is not one: that is the guard at its ordinary work."""
     found = [daemon_fault(status, now), *status["problems"]]

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.container.machine import Machine
+from tests.container.machine import CHECKOUT, Machine, on_host
 from tests.support.nginx import BROWSER, wait_until
 
 pytestmark = pytest.mark.container
@@ -35,6 +35,16 @@ class Webhook(BaseHTTPRequestHandler):
         self.wfile.write(b"ok")
 
 HTTPServer(("127.0.0.1", 8099), Webhook).serve_forever()
+"""
+# The daemon watches the CPU for ten minutes before it reads the old logs.
+BACKDATE = """\
+import json, sqlite3
+
+with sqlite3.connect("/var/lib/botguard/state.db") as state:
+    (cpu,) = state.execute("SELECT value FROM records WHERE key = 'cpu'").fetchone()
+    cpu = json.loads(cpu)
+    cpu["watched_since"] -= 600
+    state.execute("UPDATE records SET value = ? WHERE key = 'cpu'", [json.dumps(cpu)])
 """
 BACKEND = """\
 [Service]
@@ -233,6 +243,31 @@ def test_reboot(machine):
     assert machine.run("systemctl list-units --failed --no-legend 'botguard*' 'nginx*'") == ""
 
 
+def test_every_background_job_finishes_under_the_shipped_unit(machine):
+    settings = machine.path(CONFIG).read_text()
+    on_host("cp", "-r", CHECKOUT / "tests", machine.path("/root"))
+    keys = "Environment=AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing"
+    machine.write("/run/systemd/system/botguard.service.d/keys.conf", f"[Service]\n{keys}\n")
+    machine.write("/root/backdate.py", BACKDATE)
+    statuses(machine, 200)  # enough to learn from
+    machine.run("""
+        python=$(dirname $(readlink -f /usr/local/bin/botguard))/python
+        systemd-run --unit outside --working-directory /root $python -m tests.container.outside ours
+        systemctl stop botguard; systemctl daemon-reload
+        sudo -u botguard python3 < /root/backdate.py
+    """)
+    machine.write(CONFIG, wait_until(lambda: machine.attempt("cat /root/ours 2> /dev/null").stdout))
+    machine.run("systemctl start botguard")
+    statuses(machine, agent="Mozilla/5.0 (compatible; YandexBot/3.0)")  # only DNS can tell
+    machine.run("touch /etc/nginx/nginx.conf")
+    every = {"AWS", "DNS", "heartbeat", "log search", "nginx", "old logs", "owners", "range feeds"}
+    wait_until(lambda: {job["name"] for job in status(machine)["jobs"]} >= every, 150)
+    assert [job for job in status(machine)["jobs"] if job["error"]] == []
+    assert status(machine)["credits"]["balance"] > 270
+    machine.write(CONFIG, settings)
+    machine.run("systemctl restart botguard; systemctl stop outside")
+
+
 def test_an_upgrade_from_a_lone_wheel_keeps_the_state(machine):
     lines, daemon = status(machine)["lines"], unit(machine, "botguard", "MainPID")
     machine.run("""
@@ -269,7 +304,7 @@ def test_a_rule_expires_while_the_daemon_is_stopped(machine):
 def test_its_own_log_is_rotated_while_the_daemon_is_stopped(machine):
     statuses(machine)
     machine.run(f"truncate --size 17M {OWN_LOG}")
-    wait_until(lambda: machine.path(OWN_LOG).stat().st_size == 0, 100)
+    wait_until(lambda: machine.attempt(f"stat -c %s {OWN_LOG}").stdout == "0\n", 100)
     assert machine.run(f"stat -c '%a %G %s' {OWN_LOG}.1") == f"640 adm {17 * 2**20}"
 
 

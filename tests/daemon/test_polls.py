@@ -55,6 +55,21 @@ def test_look_ups_are_rate_limited_and_their_queue_is_bounded(start, monkeypatch
     assert len(answers) == MAX_WAITING_LOOKUPS
 
 
+def test_a_job_that_fails_shows_until_a_later_try_works(start, monitor):
+    def failing():
+        return {job["name"] for job in guard.status()["jobs"] if job["error"]}
+
+    monitor.answer = lambda *request: (500, "")
+    with FakeFeeds() as feeds:
+        guard = start(verify={"feed_mirror": feeds.url}, heartbeat={"url": monitor.url})
+        guard.run(5)
+        assert failing() == {"heartbeat", "owners", "range feeds"}
+        feeds.publish_owners({(64500, "EXAMPLE"): ["198.18.0.0/16"]})
+        del monitor.answer
+        guard.run(3660, every=60)
+    assert failing() == {"range feeds"}
+
+
 def test_metrics_are_exported_and_a_failure_to_is_said_once(start, tmp_path):
     textfile = tmp_path / "exporter/botguard.prom"
     guard = start(metrics={"textfile": str(textfile)})

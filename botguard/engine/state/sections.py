@@ -30,6 +30,11 @@ class _Section(NamedTuple):
     formerly: str = ""  # the row that held it in version 1, if not its own
 
 
+def _with_old_logs_unread(usual: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 marked them as read even where reading had failed."""
+    return usual | {"read_old_logs": False}
+
+
 _SECTIONS = {
     "manual": _Section(Format(ManualRules, version_1.manual), "your own rules", formerly="rules"),
     "rules": _Section(Format(AutomaticRules, version_1.automatic), "the automatic rules"),
@@ -41,7 +46,7 @@ _SECTIONS = {
     "nginx": _Section(Format(InNginx)),
     "terms": _Section(Format(Terms, version_1.terms), formerly="limits"),
     "addresses": _Section(Format(Addresses, version_1.addresses)),
-    "usual": _Section(Format(Usual), every=30 * MINUTE),
+    "usual": _Section(Format(Usual, _with_old_logs_unread), every=30 * MINUTE),
     "verification": _Section(
         Format(Verification, version_1.verification), every=15 * MINUTE, formerly="claims"
     ),

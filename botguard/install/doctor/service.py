@@ -9,7 +9,7 @@ from botguard.model.errors import BotguardError
 from botguard.model.events import PublishedRanges
 from botguard.model.status import Status
 from botguard.model.text import plural
-from botguard.report.status_health import daemon_fault
+from botguard.report.status_health import daemon_fault, failed_jobs
 from botguard.settings.schema import Settings
 
 _JOURNAL = "journalctl -u botguard -n 50"
@@ -60,6 +60,8 @@ def check_daemon(status: Status | BotguardError, now: float) -> Iterator[Finding
         for problem in status["problems"]:
             fix = f"Its alert says what to do:\n  {_JOURNAL}"
             yield Finding("failed", f"It reports: {problem}.", fix)
+        for failure in failed_jobs(status):
+            yield Finding("warning", f"{failure}.", f"The journal may say more:\n  {_JOURNAL}")
 
 
 def check_verification(settings: Settings, ranges: PublishedRanges) -> Iterator[Finding]:
