@@ -1,8 +1,8 @@
 """What the daemon costs, beside fail2ban on the same log in the same run.
 
-    python -m benchmarks.footprint [burst] [steady] [idle] [flood] [reload] [year]
+    python -m benchmarks.footprint [burst] [own] [steady] [idle] [sites] [flood] [reload] [year]
 
-All six take about half an hour. AWS, Slack, Pushover, DNS and the range feeds are stand-ins on
+Together they take 40 minutes. AWS, Slack, Pushover, DNS and the range feeds are stand-ins on
 loopback, so no figure includes the cost of a TLS handshake.
 """
 
@@ -23,6 +23,8 @@ from benchmarks import sample_log
 from benchmarks.footprint_daemons import Botguard, Fail2ban, Measured, wait_for
 from benchmarks.footprint_year import megabytes_by_month
 from botguard.crawlers.directory import CrawlerDirectory
+from botguard.logs.follow.follower import SPARED_SECONDS
+from botguard.model.own_log import Cut, cuts_file, dump_cuts
 from tests.support.aws import FakeAws
 from tests.support.channels import FakePushover, FakeSlack
 from tests.support.daemon import log_lines
@@ -83,6 +85,60 @@ def burst(bench: Bench) -> Iterator[Row]:
         runs.append([microseconds_each([daemon], iter([lines]))[0] for daemon in daemons])
     ours, theirs = map(median, zip(*runs, strict=True))
     yield "CPU a line in a burst", f"{ours:.1f} µs", f"{theirs:.1f} µs", "under half"
+
+
+def with_own_log(folder: Path, sites: list[str], files: str) -> Path:
+    """As root's step leaves it."""
+    folder.mkdir(exist_ok=True)
+    (own := folder / "botguard.requests").touch()
+    cuts_file(own).write_bytes(dump_cuts([Cut(int(time.time()) - 10, tuple(sites), (files,))]))
+    return own
+
+
+def own(bench: Bench, count: int = 200_000) -> Iterator[Row]:
+    """nginx writes each request to both logs. The peer is a daemon that has only the ordinary."""
+    log = with_own_log(bench.folder / "on", ["blog.example"], "access.log")
+    both = {"paths": [str(log.with_name("access.log"))], "own": str(log)}
+    on, off, runs = bench.botguard("on", logs=both), bench.botguard("off"), []
+    for _ in range(7):
+        start = time.time() - 1
+        lines = list(sample_log.lines(count, False, start, 1))
+        ours = (sample_log.as_own_line(line, start + n / count) for n, line in enumerate(lines))
+        ordinary, before = "".join(lines).encode(), on.cpu_seconds()
+        with log.open("a") as file:
+            file.write("".join(ours))
+        on.append(ordinary)
+        on.catch_up()
+        time.sleep(SPARED_SECONDS + 2)  # until it has also passed over the ordinary log
+        spent = (on.cpu_seconds() - before) / count * MILLION
+        runs.append(spent / microseconds_each([off], iter([ordinary]))[0])
+    yield "A burst with its own log, against one without", f"{median(runs):.2f} times", "", "1.5"
+
+
+def many_sites(bench: Bench, name: str, count: int, own_log: bool) -> Botguard:
+    """Each has a file in nginx's configuration, and a log that has been rotated."""
+    folder, sites = bench.folder / name, [f"site{number}.example" for number in range(count)]
+    (folder / "sites").mkdir(parents=True)
+    for site in sites:
+        log = folder / f"{site}.log"
+        (folder / "sites" / site).write_text(f"server {{ server_name {site}; access_log {log}; }}")
+        for age, suffix in enumerate((".1", "")):
+            Path(f"{log}{suffix}").write_bytes(log_lines(time.time() - 60 + age, 3, site))
+    (folder / "nginx.conf").write_text(f"events {{}} http {{ include {folder}/sites/*; }}")
+    files = {key: str(folder / key) for key in ("rules_file", "server_file", "deny_file")}
+    logs = {"own": str(with_own_log(folder, sites, "site*.log"))} if own_log else {}
+    return bench.botguard(name, logs=logs, nginx={"config": str(folder / "nginx.conf"), **files})
+
+
+def sites(bench: Bench, count: int = 200, seconds: int = 180) -> Iterator[Row]:
+    daemons = [many_sites(bench, f"own-{on}", count, on) for on in (True, False)]
+    time.sleep(90)  # until the rotated files are let go
+    assert [len(daemon.guard.status()["logs"]) for daemon in daemons] == [1, count]
+    before = [daemon.cpu_seconds() for daemon in daemons]
+    time.sleep(seconds)
+    cpu = [f"{(d.cpu_seconds() - b) / seconds:.3%}" for d, b in zip(daemons, before, strict=True)]
+    yield f"Idle CPU with {count} sites", cpu[0], "", "0.3%"
+    yield "The same without its own log", cpu[1], "", "0.3%"
 
 
 def steady(bench: Bench, seconds: int = 180) -> Iterator[Row]:
@@ -149,7 +205,7 @@ def year(bench: Bench) -> Iterator[Row]:
 
 
 def main(names: list[str]) -> None:
-    parts = {part.__name__: part for part in (burst, steady, idle, flood, reload, year)}
+    parts = {part.__name__: part for part in (burst, own, steady, idle, sites, flood, reload, year)}
     if not parts.keys() >= set(names):
         sys.exit(__doc__)
     os.environ.update(

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
+from botguard.model.own_log import PREFIX
 from botguard.model.text import DAY, MONTHS
 
 START = 1_705_795_200  # 21 January 2024
@@ -106,6 +107,16 @@ def lines(
             f"{_address(visitor)} - - [{_stamp(int(start + seconds * index / count))}]"
             f' "GET {target} HTTP/1.1" {status} {size} "{referer}" "{agent}"\n'
         )
+
+
+def as_own_line(line: str, time: float) -> str:
+    """The same request as botguard's own log has it."""
+    start, request, outcome, referer, _, agent, _ = line.split('"')
+    asset = "/wp-" in request
+    upstream, dest = ("-", "image") if asset else (f"0.{len(line) * 7 % 400:03}", "document")
+    fields = (referer, agent, "-", "-", upstream, "-", "-", "", "on", dest)
+    quoted = " ".join(f'"{field}"' for field in fields)
+    return f'{PREFIX}{time:.3f} {start.split()[0]} "blog.example" "{request}"{outcome}{quoted}\n'
 
 
 def write(path: Path, count: int, distinct: bool = False) -> None:

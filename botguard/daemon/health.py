@@ -92,7 +92,7 @@ def _unreadable(follower: Follower) -> Problem:
 
 def _shut_folder(follower: Follower, shut: set[str]) -> Problem:
     """A log that cannot be read at all has an alert of its own."""
-    read = (os.path.dirname(log.path) for log in follower.logs.values() if not log.error)
+    read = (log.folder for log in follower.logs.values() if not log.error)
     if not (folders := shut and shut.intersection(read)):
         return None
     return (

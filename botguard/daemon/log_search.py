@@ -101,7 +101,8 @@ class LogSearch:
         kept = (
             path
             for path in self._paths
-            if not found.rules_out(path) and (not whole or _written_since(path, now - DAY))
+            if path not in new and not found.rules_out(path)
+            if not whole or _written_since(path, now - DAY)
         )
         formats = logs.format
         if "auto" in formats:

@@ -71,10 +71,13 @@ class FoundLogs:
     def completed_by(self, roots: "FoundLogs") -> "FoundLogs":
         """Root's search may be older, but saw files that modes or a sandbox hide from this one."""
         if self.unread:
-            more = {path: texts for path, texts in self.usable.items() if not roots.rules_out(path)}
-            return replace(roots, usable=roots.usable | more)
-        more = {path: texts for path, texts in roots.usable.items() if not self.rules_out(path)}
-        return replace(self, usable=more | self.usable)
+            return replace(roots, usable=roots.usable | roots._may_use(self.usable))
+        return replace(self, usable=self._may_use(roots.usable) | self.usable)
+
+    def _may_use(self, logs: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+        return {
+            path: logs[path] for path in logs if path in self.usable or not self.rules_out(path)
+        }
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -89,14 +92,17 @@ class FoundLogs:
         return (*dict.fromkeys(own), "auto")
 
     def rules_out(self, pattern: str) -> bool:
-        return any(_among(path, [pattern]) for path in (*self.unusable, *self.repeats))
+        return bool(_among((*self.unusable, *self.repeats), [pattern]))
 
     def repeats_left_out(self, logs: Logs) -> list[str]:
-        return [path for path in self.repeats if not _among(path, logs.paths)]
+        followed = self._followed(logs)
+        return [path for path in self.repeats if path not in followed]
 
     def writes_any(self, logs: Logs) -> bool:
-        written = (*self.usable, *self.unusable, *self.repeats)
-        return any(_among(path, logs.paths) for path in written)
+        return bool(self._followed(logs))
+
+    def _followed(self, logs: Logs) -> set[str]:
+        return _among((*self.usable, *self.unusable, *self.repeats), logs.paths)
 
     def absent(self) -> list[Gap]:
         """The service's sandbox hides some folders, such as /home, until setup opens them."""
@@ -119,14 +125,15 @@ class FoundLogs:
     def gaps(self, logs: Logs) -> list[Gap]:
         """With these logs followed. `unread` and `absent` are apart, as they often pass."""
         gaps = [*self.unseen, *format_gaps(logs)]
-        covered = {each.of for path, each in self.repeats.items() if _among(path, logs.paths)}
+        followed = self._followed(logs)
+        covered = {each.of for path, each in self.repeats.items() if path in followed}
         for path in self.usable:
-            if path not in covered and not _among(path, logs.paths):
+            if path not in covered and path not in followed:
                 summary = f"nginx also writes {path}, which botguard does not follow."
                 fix = "Add it to logs.paths, or remove that key to have every log found."
                 gaps.append(Gap(f"unfollowed {path}", summary, fix))
         for path, why in self.unusable.items():
-            if _among(path, logs.paths):
+            if path in followed:
                 summary = f"{path} is in logs.paths, but {why}."
                 gaps.append(Gap(f"unusable {path}", summary, "Follow a `combined` log instead."))
         cuts = read_cuts(logs.own) if logs.own else []
@@ -167,11 +174,11 @@ def _is_missing(path: str) -> bool:
     return False
 
 
-def _among(path: str, patterns: Iterable[str]) -> bool:
-    real = os.path.realpath(path)
-    return any(
-        path == pattern
-        or fnmatchcase(path, pattern)
-        or real in map(os.path.realpath, glob.glob(pattern))
-        for pattern in map(os.path.expanduser, patterns)
-    )
+def _among(paths: Iterable[str], patterns: Iterable[str]) -> set[str]:
+    """The paths that the patterns name, directly or through a link."""
+    given, wanted = set(map(os.path.expanduser, patterns)), set(paths)
+    rest = {path for path in wanted - given if not any(fnmatchcase(path, each) for each in given)}
+    if rest:
+        real = {os.path.realpath(path) for pattern in given for path in glob.glob(pattern)}
+        rest = {path for path in rest if os.path.realpath(path) not in real}
+    return wanted - rest

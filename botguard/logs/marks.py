@@ -18,9 +18,7 @@ def read_marks(logged: Mapping[str, Sequence[str]], count: int) -> list[int]:
     """In these columns "-" is a variable that was not set, and "" one that was not logged."""
 
     def each(read: Callable[..., int], *fields: str) -> list[int]:
-        rows = list(zip(*(logged.get(field) or [""] * count for field in fields), strict=True))
-        known = {row: read(*row) for row in set(rows)}
-        return list(map(known.__getitem__, rows))
+        return list(map(read, *(logged.get(field) or [""] * count for field in fields)))
 
     upstream = ("upstream_time", "upstream", "cache", "tail")
     if not any(any(logged.get(field, ())) for field in upstream):
@@ -32,7 +30,7 @@ def read_marks(logged: Mapping[str, Sequence[str]], count: int) -> list[int]:
 
 
 def _backend(time: str, address: str, cache: str, tail: str) -> int:
-    if total_seconds(time) is not None or address not in ("", "-"):
+    if time[:1].isdigit() or total_seconds(time) is not None or address not in ("", "-"):
         return BACKEND
     if time or address or cache in _FROM_CACHE:
         return NO_BACKEND
@@ -45,8 +43,12 @@ def _backend(time: str, address: str, cache: str, tail: str) -> int:
 def _own(rule: str, seen: str, https: str, dest: str, agent: str) -> int:
     if not rule:
         return 0
-    words = seen.split()
+    marks = OWN_LOG
     # With no rule met, it was a limit of the operator's that rejected it.
-    ruled = rule in _REFUSING or (rule != "-" and "REJECTED" in words)
-    bare = https == "on" and dest == "-" and bool(_CURRENT_BROWSER.search(agent))
-    return OWN_LOG | RULED * ruled | HAS_PASS * ("pass" in words) | NO_HEADERS * bare
+    if rule != "-" and (rule in _REFUSING or "REJECTED" in seen.split()):
+        marks |= RULED
+    if seen and "pass" in seen.split():
+        marks |= HAS_PASS
+    if dest == "-" and https == "on" and _CURRENT_BROWSER.search(agent):
+        marks |= NO_HEADERS
+    return marks

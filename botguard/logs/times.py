@@ -15,6 +15,7 @@ _MINUTE_STARTS = {f":{m:02}": 60 * m for m in range(60)}
 _WIDTH = len("03/Mar/2026:10:00:00 +0100\n")
 _CLOCK = ":[0-5][0-9]:[0-5][0-9]"
 _SAME_HOUR = re.compile(rf"(.{{14}}){_CLOCK}(.{{6}})\n(?:\1{_CLOCK}\2\n)*+").match
+_ALL_MSEC = re.compile(r"(?:[0-9]{10}\.[0-9]{3}\n)++").fullmatch
 _DIGITS = bytes.maketrans(b"0123456789", bytes(range(10)))
 _TENS_OF_MINUTES, _MINUTES, _TENS = ([unit * n for n in range(10)] for unit in (600.0, 60.0, 10.0))
 
@@ -42,6 +43,8 @@ def _hour_start(hour: str, zone: str) -> float:
 def read_times(stamps: Sequence[str]) -> list[float]:
     """Each `$time_local`, `$time_iso8601` or `$msec`; -1 for what is not a time."""
     text, times = "\n".join([*stamps, ""]), list[float]()
+    if _ALL_MSEC(text):
+        return list(map(float, stamps))
     with suppress(ValueError):  # the usual block, done an hour at a time
         while run := _SAME_HOUR(text, len(times) * _WIDTH):
             times += _times_past(_hour_start(*run.groups()), run[0].encode())

@@ -27,7 +27,7 @@ BLOCKS_PER_ROUND = 8
 _FORGET_SECONDS = DAY  # after a live file has gone
 _FILE_CLOCK_LAG = 20_000_000  # nanoseconds: files are dated by a coarser clock
 _GLOB, _OWN = "glob:", "own:"
-SPARED_SECONDS = 10  # between looks at a file that botguard's log stands in for
+SPARED_SECONDS = 10  # between looks at a file that is at rest, or that botguard's log stands in for
 _BUFFERED_BYTES = 2 * 1024 * 1024  # nginx's `buffer=` may hold back lines from before a cut
 
 
@@ -60,6 +60,7 @@ class Follower:
         self._last_seen: dict[str, float] = {}
         self._matches: set[str] = set()
         self._repeats: set[str] = set()
+        self._waiting: list[FollowedLog] = []  # those with bytes to read
         self._next_full_look = 0.0
         self._folders = FolderWatch(self.patterns)
 
@@ -67,9 +68,9 @@ class Follower:
         """One round. `positions` covers exactly what has been yielded so far."""
         if self._folders.due(uptime):
             self._discover(uptime)
-        self._look(uptime)
+        looked_at = dict.fromkeys((*self._waiting, *self._look(uptime)))
         self._note_gaps()
-        waiting = [log for log in self.logs.values() if log.bytes_behind]
+        self._waiting = waiting = [log for log in looked_at if log.bytes_behind]
         for _ in range(BLOCKS_PER_ROUND + len(waiting)):
             if not waiting:
                 break
@@ -80,7 +81,7 @@ class Follower:
                 yield lines
             if not log.bytes_behind:
                 waiting.remove(log)
-        for log in self.logs.values():
+        for log in looked_at:
             while log.gaps:
                 title, text = f"Lines may be missing from {printable(log.path)}", log.gaps.pop(0)
                 key = f"log-gap:{crc32(ascii((title, text)).encode()):x}"
@@ -92,18 +93,20 @@ class Follower:
             return True
         return any(own.stand_in.covers(log.path) for own in self._own.values())
 
-    def _look(self, uptime: float) -> None:
-        everything = uptime >= self._next_full_look
-        if everything:
+    def _look(self, uptime: float) -> list[FollowedLog]:
+        """Gives those that it looked at."""
+        logs = [log for log in self.logs.values() if log.path not in self._own]
+        if uptime >= self._next_full_look:
             self._next_full_look = uptime + SPARED_SECONDS
-        for log in self.logs.values():
-            if log.path not in self._own and (everything or not self.is_spared(log)):
-                log.look(uptime)
+        else:
+            logs = [log for log in logs if not (self.is_spared(log) or log.is_at_rest(uptime))]
         # These go last, so that they have got at least as far as any line seen in the others.
-        for path, own in self._own.items():
-            if path in self.logs:
-                self.logs[path].look(uptime)
+        logs += (self.logs[path] for path in self._own if path in self.logs)
+        for log in logs:
+            log.look(uptime)
+        for own in self._own.values():
             own.look()
+        return logs
 
     def _read(self, log: FollowedLog) -> Lines:
         block = log.read()
@@ -160,16 +163,16 @@ class Follower:
 
     @property
     def bytes_behind(self) -> int:
-        return sum(log.bytes_behind for log in self.logs.values())
+        return sum(log.bytes_behind for log in self._waiting)
 
     def seconds_behind(self, now: float) -> float:
-        behind = (log for log in self.logs.values() if log.reached and log.bytes_behind)
+        behind = (log for log in self._waiting if log.reached and log.bytes_behind)
         times = [log.reached for log in behind if not self.is_spared(log)]
         return max(now - min(times, default=now), 0)
 
     def shut_folders(self) -> set[str]:
         """Those of its logs that this user may not list, so that no glob or rotation is seen."""
-        return set(filter(is_shut, {os.path.dirname(path) for path in self.logs}))
+        return set(filter(is_shut, {log.folder for log in self.logs.values()}))
 
     def close(self) -> None:
         self._folders.close()
@@ -183,7 +186,9 @@ class Follower:
         began = time.time_ns() - _FILE_CLOCK_LAG
         matches = {path for pattern in self.patterns for path in glob(pattern) or _exact(pattern)}
         shut = self.shut_folders()
-        matches.update(path for path in self.logs if os.path.dirname(path) in shut and _exact(path))
+        matches.update(
+            path for path, log in self.logs.items() if log.folder in shut and _exact(path)
+        )
         for path in list(self.logs):
             if path in matches or path not in self._last_seen:
                 self._last_seen[path] = uptime

@@ -45,6 +45,7 @@ class FollowedLog:
     def __init__(self, path: str, parser: LogParser, saved: str = "") -> None:
         """With no cursors, it starts near the end of the live file."""
         self.path = path
+        self.folder = os.path.dirname(path)
         self.parser = parser
         position, self.whole = _POSITION.load(saved) if saved else (None, True)
         self.cursors = list(map(Cursor.load, position.cursors)) if position else []
@@ -54,6 +55,8 @@ class FollowedLog:
         self.reached = 0.0  # the time of the last line read
         self.passed_over = 0  # bytes, since the last line that counted
         self._located = False
+        self._stamp: tuple[int, int, int] | None = None  # of the live file
+        self._stirred = 0.0  # when that last changed
 
     def save(self) -> str:
         return _POSITION.dump(_Position([cursor.save() for cursor in self.cursors]))
@@ -65,6 +68,17 @@ class FollowedLog:
     @property
     def bytes_behind(self) -> int:
         return sum(cursor.bytes_behind for cursor in self.cursors)
+
+    def is_at_rest(self, uptime: float) -> bool:
+        """Whether nothing has happened to it for a while. This is one `stat` call."""
+        try:
+            stat = os.stat(self.path)
+            stamp = stat.st_ino, stat.st_size, stat.st_ctime_ns
+        except OSError:
+            stamp = None
+        if stamp != self._stamp or self.error or not self._located:
+            self._stamp, self._stirred = stamp, uptime
+        return uptime - self._stirred > _LINGER_SECONDS
 
     def look(self, uptime: float) -> None:
         """Notice growth and rotation. When neither has happened this is a few `stat` calls."""
@@ -79,6 +93,7 @@ class FollowedLog:
     def read(self) -> bytes:
         """One block from the oldest file that has any."""
         cursor = next(cursor for cursor in self.cursors if cursor.bytes_behind)
+        self._stamp = None  # nginx may still be writing a rotated file
         try:
             block = cursor.read()
         except OSError as error:
