@@ -159,7 +159,7 @@ class Status(EngineStatus):
     seconds_behind: float
     logs: list[LogStatus]
     channels: list[ChannelStatus]
-    jobs: list[JobStatus]  # those that have run since the daemon started
+    jobs: NotRequired[list[JobStatus]]  # of the daemon that saved this, if it has run any
 
 
 def rule_status(rule: Rule, live: bool) -> RuleStatus:

@@ -26,7 +26,7 @@ def daemon_fault(status: Status, now: float) -> str:
 def failed_jobs(status: Status) -> list[str]:
     return [
         f"The {job['name']} job failed, and will be tried again: {job['error']}"
-        for job in status["jobs"]
+        for job in status.get("jobs", ())
         if job["error"]
     ]
 

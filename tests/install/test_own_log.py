@@ -1,5 +1,6 @@
 import os
 import re
+from base64 import b64encode
 from pathlib import Path
 
 import pytest
@@ -58,7 +59,7 @@ def visit_all(host):
             ours = {r.host + r.target for r in LogParser().parse(path.read_bytes()).requests}
         elif path.name not in ("error.log", ".botguard.requests.cuts"):
             theirs[path.name] = re.sub(r"\[.*?]", "", path.read_text())
-        if path.suffix != ".cuts":
+        if path.suffix != ".cuts" and path.is_file():
             os.truncate(path, 0)
     return theirs, ours
 
@@ -85,6 +86,68 @@ def test_the_operators_logs_stay_as_they_were_and_private_sites_are_left_out(hos
     host.uninstall()
     assert host.snapshot() == before
     assert not own.exists()
+
+
+@pytest.mark.parametrize("nowhere", ["/dev/null", "/dev/null combined", "FOLDER/linked.log"])
+def test_what_the_operator_logs_to_nowhere_is_not_recorded(host, nowhere):
+    nowhere = nowhere.replace("FOLDER", f"{host.nginx.folder}/logs")
+    files = {
+        "sites/plain": FILES["sites/plain"],
+        "sites/server": FILES["sites/server"].replace("logs/server.log", nowhere),
+        "sites/location": FILES["sites/location"].replace("off", nowhere),
+    }
+    host.lay_out(HTTP, files)
+    (host.nginx.folder / "logs/linked.log").symlink_to(os.devnull)
+    host.setup()
+    apply(host)
+    ours = visit_all(host)[1]
+    assert {"plain/a", "location/a"} <= ours
+    assert not ours & {"server/a", "server/b", "location/b"}
+
+
+def own_line(host, name, target="/", **headers):
+    host.nginx.start()
+    host.nginx.get(target, headers={"Host": name, **headers})
+    host.nginx.stop()
+    return (host.nginx.folder / "logs/botguard.requests").read_bytes().splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("ending", "recorded"),
+    [
+        ('"$http_referer" "$http_user_agent" "$http_x_forwarded_for"', {"token", "10.9.8.7"}),
+        ('"$http_referer" "$http_user_agent"', {"token"}),
+        ('"$referer_host" "$http_user_agent"', set()),
+    ],
+)
+def test_it_records_no_header_that_the_operators_format_leaves_out(host, ending, recorded):
+    http = f"""map $http_referer $referer_host {{ ~^(https://[^/]*) $1; }}
+        log_format theirs '$remote_addr {REST} {ending}'; include sites/*;"""
+    host.lay_out(http, {"sites/a": FILES["sites/server"].replace(".log;", ".log theirs;")})
+    host.setup()
+    apply(host)
+    headers = {"Referer": "https://a/?token", "X-Forwarded-For": "10.9.8.7, 192.0.2.1"}
+    line = own_line(host, "server", **headers, **{"Accept-Language": "cy", "Cookie": "id=7"})
+    assert {
+        word for word in ("token", "10.9.8.7", "cy", "id=7") if word in line.decode()
+    } == recorded
+
+
+@pytest.mark.parametrize("letter", ["a", "\xe9", '"'])
+def test_no_client_can_make_a_long_line(host, letter):
+    main = f"""'$remote_addr {REST} "$http_referer" "$http_user_agent" "$http_x_forwarded_for"'"""
+    http = f"log_format main {main}; large_client_header_buffers 16 8k; include sites/*;"
+    host.lay_out(http, {"sites/a": FILES["sites/server"].replace(".log;", ".log main;")})
+    host.setup()
+    apply(host)
+    names = ("Referer", "User-Agent", "Sec-Fetch-Dest", "Accept-Language", "Sec-CH-UA")
+    headers = dict.fromkeys(names, letter * 4000) | {
+        "X-Forwarded-For": f"{letter * 3000}, 192.0.2.1",
+        "Authorization": f"Basic {b64encode(letter.encode('latin-1') * 5000 + b':x').decode()}",
+    }
+    line = own_line(host, "server", "/" + '"' * 8000, **headers)
+    assert len(line) < 4608
+    assert LogParser().parse_line(line).forwarded.endswith(", 192.0.2.1")
 
 
 def test_a_private_site_is_logged_once_the_operator_agrees(host):
