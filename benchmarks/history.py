@@ -18,7 +18,7 @@ import click
 from benchmarks.analyze import measure
 from botguard.crawlers.directory import CrawlerDirectory
 from botguard.model.history import VISITORS, Batch, Entry, InForce, Told, Totals
-from botguard.model.rules import Rule
+from botguard.model.rules import Decision
 from botguard.model.sources import Source
 from botguard.model.status import rule_status
 from botguard.model.text import HOUR, MINUTE
@@ -51,7 +51,7 @@ def hostile_hour(hour: int, random: Random) -> tuple[Batch, Present]:
     entries += [Entry(hour, site, VISITORS, VISITORS, totals()) for site in SITES]
     now = hour * HOUR
     rules = [
-        Rule(Source("agent", text(500)), "block", "limit", text(300), now, now + HOUR)
+        Decision(Source("agent", text(500)), "block", "limit", text(300), now, now + HOUR)
         for _ in range(3)
     ]
     in_force = [InForce(rule.source.label(60), rule_status(rule, True)) for rule in rules]
@@ -84,7 +84,7 @@ def write_busy_month(folder: Path) -> None:
                 for number in range(40)
             ]
             now = hour * HOUR
-            rule = Rule(Source("client", clients[0]), "block", "limit", "Over", now, now + HOUR)
+            rule = Decision(Source("client", clients[0]), "block", "limit", "Over", now, now + HOUR)
             in_force = [InForce(clients[0], rule_status(rule, True))] * (hour % 4 == 0)
             writer.write([Batch(str(hour), entries)], Present(now, 100, in_force, []))
 

@@ -129,9 +129,8 @@ class StoredEngine:
                 "seconds_behind": round(seconds_behind, 1),
                 "logs": logs or [],
                 "channels": [outbox.status() for outbox in self.outboxes.values()],
+                "jobs": jobs or [],
             }
-            if jobs:
-                status["jobs"] = jobs
             self.store.update("notes", {"status": json.dumps(status)})
         records = self._guarded("save", lambda: self.engine.save(everything))
         self.store.update("records", records or {})

@@ -25,6 +25,7 @@ from botguard.engine.resources.cpu.review import CpuReview
 from botguard.engine.resources.pressure import Pressure
 from botguard.engine.rules.book import Change, Rulebook
 from botguard.engine.rules.live import LeakFinder
+from botguard.engine.rules.matchers import CompiledMatchers
 from botguard.engine.rules.pacing import ReloadPacer
 from botguard.engine.state.sections import EngineState
 from botguard.engine.views.explain import Explainer
@@ -37,6 +38,7 @@ from botguard.model.history import Batch, InForce, PastRule, Told
 from botguard.model.status import EngineStatus, Level, rule_status
 from botguard.model.text import HOUR, MINUTE, duration, printable
 from botguard.settings.schema import Settings
+from botguard.settings.treat import ConfiguredActions
 
 _POLICIES = (expiry.propose, configured.propose, limits.propose, budget.propose)
 _ANSWER_SECONDS = 15  # that alerts wait for nginx to answer
@@ -59,19 +61,20 @@ class Engine:
         """`name` is what alerts call the host. On a ConfigError, `state` is left as it was."""
         self.state = state
         self._settings, self._directory, self._name = settings, directory, printable(name, 60)
-        self._observer = Observer(settings, directory, state)
-        self._actions = self._observer.watched.actions
+        self._now = 0.0
+        self._actions = ConfiguredActions(settings, directory)  # first: it may refuse the settings
+        self._matchers = CompiledMatchers(settings, self._exemptions)
+        self._observer = Observer(settings, directory, state, self._matchers)
         self._spending = Spending(state)
-        self._identifier = Identifier(settings, directory, state, self._observer.watched)
+        self._identifier = Identifier(settings, directory, state, self._matchers)
         self._cpu = CpuReview(settings.credits, state.cpu, state)
         self._book = Rulebook(state.manual, state.rules)
-        self._pacer = ReloadPacer(state, self._observer.watched, state.nginx)
+        self._pacer = ReloadPacer(state, state.nginx)
         self._leaks = LeakFinder(state.nginx)
         self._nginx_failed = False
         self._notifier = Notifier(settings.alerts, state.incidents)
         self._health = GuardHealth(self._notifier)
         self._drops = Drops(self._notifier)
-        self._now = 0.0
         if kind := state.cpu.balance.type:
             state.network.identify(kind, settings.network.bucket_gb)
 
@@ -174,7 +177,7 @@ class Engine:
     def _review(self, before: float, now: float) -> None:
         state, hourly = self.state, before // HOUR != now // HOUR
         if state.nginx.rules:
-            self._leaks.on_minute(state.sample.pages, self._observer.watched.matcher, now)
+            self._leaks.on_minute(state.sample.pages, self._matchers.in_force(), now)
         self._health.tell_leaks(self._leaks.leaks.values(), state.nginx.unguarded, now)
         self._notifier.catch_up(now)
         if state.network.levels != ("calm", "calm"):
@@ -309,7 +312,7 @@ class Engine:
     def rules_in_force(self) -> list[InForce]:
         nginx = self.state.nginx
         return [
-            InForce(rule.subject.label(60), rule_status(rule, nginx.since(rule) is not None))
+            InForce(rule.source.label(60), rule_status(rule, nginx.since(rule) is not None))
             for rule in self.state.watchlist.in_force.values()
         ]
 
@@ -321,8 +324,7 @@ class Engine:
         ]
 
     def explainer(self, ended: Sequence[PastRule] = ()) -> Explainer:
-        view = self._view()
-        return Explainer(view, self._pacer.rule_set(view.exemptions), self.state.nginx, ended)
+        return Explainer(self._view(), self.state.nginx, ended)
 
     def wants_earlier_traffic(self) -> float | None:
         """Once it can tell: the pages a minute that the host can afford, to judge old logs by."""

@@ -2,15 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import Protocol
 
 from botguard.model.addresses import AddressClass, NetworkSet, number_of, real_address
 from botguard.model.bots import Bot, Directory
 from botguard.model.patterns import MAX_AGENT_BYTES, any_of, is_challengeable, pattern_steps
 from botguard.model.requests import Request
 from botguard.model.rules import Rule, RuleSet
-from botguard.model.sources import MatchedBy
+from botguard.model.sources import MatchedBy, Source
 from botguard.model.targets import ASSET, EXEMPT, Targets
 from botguard.settings.policy import Clients
 
@@ -124,6 +125,16 @@ class Matcher:
                 return None
             return None if rule.action == "allow" else rule
         return None
+
+
+class Matchers(Protocol):
+    """What the rules stage lends to those before it."""
+
+    targets: Targets
+
+    def in_force(self) -> Matcher: ...
+    def of_sources(self, sources: Iterable[Source]) -> Matcher: ...
+    def left_alone(self) -> Matcher | None: ...
 
 
 def _is_spared(rule: Rule, address_class: AddressClass, spared_name: bool) -> bool:

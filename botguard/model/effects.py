@@ -1,10 +1,12 @@
 """Everything that the engine can ask for."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from botguard.model.clock import Time
-from botguard.model.rules import RuleSet
+from botguard.model.rules import Decision, RuleSet
+from botguard.model.sources import Source
 
 Severity = Literal["info", "warning", "critical"]
 
@@ -36,6 +38,7 @@ class Enforce:
     """The whole desired rule set. It replaces any earlier one, and is already paced."""
 
     rules: RuleSet
+    decisions: Mapping[Source, Decision]  # by each rule's subject
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,31 +3,25 @@
 from shlex import quote
 
 from botguard.model.history import PastRule
-from botguard.model.rules import Action, Rule
+from botguard.model.rules import ACTIONS, Decision
 from botguard.model.text import duration
 
-_WORDS: dict[Action, str] = {
-    "throttle": "throttled",
-    "block": "blocked",
-    "challenge": "challenged",
-    "allow": "allowed",
-}
+
+def action_word(rule: Decision, enforcing: bool = True) -> str:
+    done = ACTIONS[rule.action].done
+    return done if enforcing else f"would be {done}"
 
 
-def action_word(rule: Rule, enforcing: bool = True) -> str:
-    return _WORDS[rule.action] if enforcing else f"would be {_WORDS[rule.action]}"
-
-
-def rule_terms(rule: Rule, enforcing: bool = True) -> str:
+def rule_terms(rule: Decision, enforcing: bool = True) -> str:
     """As in "throttled to 3 pages/min"."""
     phrase = action_word(rule, enforcing)
-    if rule.action == "throttle":
+    if rule.has_rate:
         unit = ("page" if rule.pages_only else "request") + ("" if rule.per_minute == 1 else "s")
         phrase += f" to {'a shared ' if rule.bucket else ''}{rule.per_minute:,} {unit}/min"
-    return phrase + f" at {rule.on_site}" * bool(rule.on_site)
+    return f"{phrase} at {rule.on_site}" if rule.on_site else phrase
 
 
-def rule_phrase(rule: Rule, now: float, enforcing: bool = True) -> str:
+def rule_phrase(rule: Decision, now: float, enforcing: bool = True) -> str:
     """As in "throttled to 3 pages/min for 6 h"."""
     phrase = rule_terms(rule, enforcing)
     if rule.cause == "config":
@@ -37,10 +31,11 @@ def rule_phrase(rule: Rule, now: float, enforcing: bool = True) -> str:
 
 
 def past_rule_phrase(rule: PastRule) -> str:
-    rate = f" to {rule['per_minute']:,}/min" if rule["action"] == "throttle" else ""
+    action = ACTIONS[rule["action"]]
+    rate = f" to {rule['per_minute']:,}/min" if action.has_rate else ""
     would = "" if rule["live"] or rule["action"] == "allow" else "would be "
-    return would + _WORDS[rule["action"]] + rate
+    return would + action.done + rate
 
 
-def undo_command(rule: Rule) -> str:
-    return f"sudo botguard release {quote(rule.subject.id)}"
+def undo_command(rule: Decision) -> str:
+    return f"sudo botguard release {quote(rule.source.id)}"

@@ -1,8 +1,8 @@
-"""Rules: what the engine wants nginx to do, as plain data."""
+"""A rule is two things: what the engine decided, and what nginx is given to carry that out."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from botguard.model.addresses import AddressClasses
 from botguard.model.clock import Time
@@ -26,32 +26,30 @@ MAX_NETWORKS = 2000  # in any one list of a rule set
 PASS_PERCENTS = (1, 2, 3, 5, 8, 12, 18, 25, 35, 50, 70, 100)
 
 
+class ActionKind(NamedTuple):
+    done: str  # as in "ClaudeBot is throttled"
+    status: int = 0  # that a refused request gets
+    has_rate: bool = False
+
+
+# In order of precedence. Of those that refuse, the strictest comes first.
+ACTIONS: dict[Action, ActionKind] = {
+    "allow": ActionKind("allowed"),
+    "block": ActionKind("blocked", 403),
+    "throttle": ActionKind("throttled", 429, has_rate=True),
+    "challenge": ActionKind("challenged", 429),
+}
+
+
 @dataclass(frozen=True, slots=True)
-class Rule:
+class _Ruling:
     source: Source
     action: Action
     cause: Cause
-    reason: str
-    created: Time
-    expires: Time | None  # None: until the operator removes it
-    per_minute: int = 0
-    pages_only: bool = True  # a throttle lets static assets by, unless bandwidth is the trouble
-    pass_percent: int = 1  # `per_minute` as a share of demand; one of PASS_PERCENTS
-    bucket: str = ""  # throttles with the same name here, and the same rate, share that rate
-    # The crawler's verified networks. Its name from anywhere else draws on a separate bucket.
-    genuine: tuple[str, ...] = ()
-    networks: tuple[str, ...] = ()  # an owner's
-    excepted: tuple[str, ...] = ()  # the crawlers of a category that it does not meet
-    second_bucket: bool = False  # requests that look signed in have one of their own, as large
-    on_site: str = ""  # where its source's cost is. nginx is given the source narrowed to that.
-    not_at: tuple[str, ...] = ()  # sites where it does not hold
-    flood: bool = False  # its source was found by its signature, and not by its name
-    signs: bool = False  # its source shows signs of people, and so gives way last
 
     @property
-    def subject(self) -> Source:
-        """Its source as the rulebook knows it."""
-        return self.source._replace(site="") if self.on_site else self.source
+    def has_rate(self) -> bool:
+        return ACTIONS[self.action].has_rate
 
     @property
     def automatic(self) -> bool:
@@ -61,8 +59,51 @@ class Rule:
     @property
     def precedence(self) -> tuple[int, tuple[int, int], Source, bool]:
         """Of the rules that could meet a request, the lowest by this does."""
-        order = ("allow", "block", "throttle", "challenge").index(self.action)
-        return order, self.source.precedence, self.source, self.automatic
+        return list(ACTIONS).index(self.action), self.source.precedence, self.source, self.automatic
+
+
+@dataclass(frozen=True, slots=True)
+class Decision(_Ruling):
+    """What the rulebook holds, and the operator sees."""
+
+    reason: str
+    created: Time
+    expires: Time | None  # None: until the operator removes it
+    per_minute: int = 0
+    pages_only: bool = True  # a throttle lets static assets by, unless bandwidth is the trouble
+    pass_percent: int = 1  # `per_minute` as a share of demand; one of PASS_PERCENTS
+    bucket: str = ""  # throttles with the same name here, and the same rate, share that rate
+    on_site: str = ""  # where its source's cost is
+    flood: bool = False  # its source was found by its signature, and not by its name
+    signs: bool = False  # its source shows signs of people, and so gives way last
+
+    @property
+    def key(self) -> tuple[Cause, Source]:
+        """Two decisions with one key are the same rule, whatever their terms."""
+        return self.cause, self.source
+
+
+@dataclass(frozen=True, slots=True)
+class Rule(_Ruling):
+    """What nginx and the Python matcher take. `compile_rules` makes it from a decision."""
+
+    expires: Time | None
+    per_minute: int = 0
+    pages_only: bool = True
+    pass_percent: int = 1
+    bucket: str = ""
+    second_bucket: bool = False  # requests that look signed in have one of their own, as large
+    # The crawler's verified networks. Its name from anywhere else draws on a separate bucket.
+    genuine: tuple[str, ...] = ()
+    networks: tuple[str, ...] = ()  # an owner's
+    excepted: tuple[str, ...] = ()  # the crawlers of a category that it does not meet
+    not_at: tuple[str, ...] = ()  # sites where it does not hold
+    decided_for: Source | None = None  # the decision's source, if that is not `source`
+
+    @property
+    def subject(self) -> Source:
+        """The source by which the rulebook knows it."""
+        return self.decided_for or self.source
 
 
 def upgrade_rule_1(fields: dict[str, Any]) -> dict[str, Any]:

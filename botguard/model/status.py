@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NotRequired
 
 from typing_extensions import TypedDict  # pydantic checks no other before Python 3.12
 
 from botguard.model.effects import Severity
-from botguard.model.rules import Action, Rule
+from botguard.model.rules import Action, Decision
 from botguard.model.sources import Kind
 from botguard.model.text import iso, printable
 
@@ -159,20 +159,20 @@ class Status(EngineStatus):
     seconds_behind: float
     logs: list[LogStatus]
     channels: list[ChannelStatus]
-    jobs: NotRequired[list[JobStatus]]  # of the daemon that saved this, if it has run any
+    jobs: NotRequired[list[JobStatus]]  # those that have run since the daemon started
 
 
-def rule_status(rule: Rule, live: bool) -> RuleStatus:
+def rule_status(rule: Decision, live: bool) -> RuleStatus:
     return {
         "kind": rule.source.kind,
         "source": printable(rule.source.key),
         "site": rule.on_site or rule.source.site or None,
         "path": rule.source.path or None,
         "trait": rule.source.trait or None,
-        "handle": rule.subject.id,
+        "handle": rule.source.id,
         "action": rule.action,
-        "per_minute": rule.per_minute if rule.action == "throttle" else None,
-        "shared": bool(rule.bucket) and rule.action == "throttle",
+        "per_minute": rule.per_minute if rule.has_rate else None,
+        "shared": bool(rule.bucket) and rule.has_rate,
         "live": live,
         "origin": "budget" if rule.cause == "cpu" or rule.cause == "bandwidth" else rule.cause,
         "reason": rule.reason,

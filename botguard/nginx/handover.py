@@ -18,7 +18,7 @@ from botguard.model.rules import MAX_RULES, Rule, RuleSet, upgrade_rule_1
 from botguard.nginx.files import write_atomically
 from botguard.nginx.snapshot import Snapshot
 
-RULES_VERSION, RESULT_VERSION = 2, 1
+RULES_VERSION, RESULT_VERSION = 3, 1
 MAX_BYTES = 12_000_000  # room for the most rules, of the longest kind, and every owner's networks
 RULES_FILE = "rules.json"
 RESULT_FILE = "applied.json"

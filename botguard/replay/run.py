@@ -1,7 +1,7 @@
 """Running requests through the engine on their own time, with its rules applied to later ones."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from operator import attrgetter, itemgetter
 
 from botguard.engine.engine import Engine
@@ -13,7 +13,7 @@ from botguard.model.events import Applied, Event, Lines, Tick
 from botguard.model.replay import Replayed, RulePeriod
 from botguard.model.requests import Request
 from botguard.model.rule_text import rule_terms
-from botguard.model.rules import Rule, RuleSet
+from botguard.model.rules import Decision, Rule, RuleSet
 from botguard.model.sources import Source
 from botguard.model.status import rule_status
 from botguard.model.text import DAY, HOUR
@@ -132,25 +132,26 @@ class Replay:
     def tell(self, event: Event) -> None:
         for effect in self.engine.handle(event):
             if isinstance(effect, Enforce):
-                self._enforce(effect.rules)
+                self._enforce(effect.rules, effect.decisions)
                 self.tell(Applied())
             elif isinstance(effect, Alert) and not effect.journal_only:
                 self.result.alerts.append(effect)
 
-    def _enforce(self, rule_set: RuleSet) -> None:
+    def _enforce(self, rule_set: RuleSet, decisions: Mapping[Source, Decision]) -> None:
         self.nginx.load(rule_set)
         if len(rule_set.rules) >= len(self.result.fullest.rules):
             self.result.fullest = rule_set
         before, self._periods = self._periods, {}
         for rule in (rule for rule in rule_set.rules if rule.action != "allow"):
-            status, period = rule_status(rule, live=True), before.get(rule.source)
+            decision = decisions[rule.subject]
+            status, period = rule_status(decision, live=True), before.get(rule.source)
             if period and all(
                 period.rule[k] == status[k] for k in ("action", "per_minute", "shared")
             ):
                 period.rule = status
                 del before[rule.source]
             else:
-                period = RulePeriod(status, rule.subject.label(), rule_terms(rule), self._now)
+                period = RulePeriod(status, rule.subject.label(), rule_terms(decision), self._now)
                 self.result.rules.append(period)
             self._periods[rule.source] = period
         for period in before.values():

@@ -23,6 +23,7 @@ if __name__ == "__main__":
         feeds.publish_owners({(64500, "EXAMPLE"): ["198.18.0.0/16"]})
         sections = {
             "mode": "enforce",
+            "logs": {"own": "/var/log/nginx/botguard.requests"},
             "aws": aws.settings,
             "verify": {"feed_mirror": feeds.url, "dns_servers": [dns.address]},
             "heartbeat": {"url": monitor.url},

@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -38,12 +39,12 @@ HTTPServer(("127.0.0.1", 8099), Webhook).serve_forever()
 """
 # The daemon watches the CPU for ten minutes before it reads the old logs.
 BACKDATE = """\
-import json, sqlite3
+import json, sqlite3, time
 
 with sqlite3.connect("/var/lib/botguard/state.db") as state:
     (cpu,) = state.execute("SELECT value FROM records WHERE key = 'cpu'").fetchone()
     cpu = json.loads(cpu)
-    cpu["watched_since"] -= 600
+    cpu["watched_since"] = time.time() - 600
     state.execute("UPDATE records SET value = ? WHERE key = 'cpu'", [json.dumps(cpu)])
 """
 BACKEND = """\
@@ -246,14 +247,13 @@ def test_reboot(machine):
 def test_every_background_job_finishes_under_the_shipped_unit(machine):
     settings = machine.path(CONFIG).read_text()
     on_host("cp", "-r", CHECKOUT / "tests", machine.path("/root"))
-    keys = "Environment=AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing"
-    machine.write("/run/systemd/system/botguard.service.d/keys.conf", f"[Service]\n{keys}\n")
     machine.write("/root/backdate.py", BACKDATE)
     statuses(machine, 200)  # enough to learn from
     machine.run("""
         python=$(dirname $(readlink -f /usr/local/bin/botguard))/python
         systemd-run --unit outside --working-directory /root $python -m tests.container.outside ours
-        systemctl stop botguard; systemctl daemon-reload
+        systemctl set-environment AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing
+        systemctl stop botguard
         sudo -u botguard python3 < /root/backdate.py
     """)
     machine.write(CONFIG, wait_until(lambda: machine.attempt("cat /root/ours 2> /dev/null").stdout))
@@ -261,11 +261,18 @@ def test_every_background_job_finishes_under_the_shipped_unit(machine):
     statuses(machine, agent="Mozilla/5.0 (compatible; YandexBot/3.0)")  # only DNS can tell
     machine.run("touch /etc/nginx/nginx.conf")
     every = {"AWS", "DNS", "heartbeat", "log search", "nginx", "old logs", "owners", "range feeds"}
-    wait_until(lambda: {job["name"] for job in status(machine)["jobs"]} >= every, 150)
-    assert [job for job in status(machine)["jobs"] if job["error"]] == []
-    assert status(machine)["credits"]["balance"] > 270
+
+    def errors():
+        time.sleep(1)
+        return {job["name"]: job["error"] for job in status(machine)["jobs"]}
+
+    with suppress(AssertionError):  # the comparison says more
+        wait_until(lambda: errors().keys() >= every, 150)
+    found, credits = errors(), status(machine)["credits"]
     machine.write(CONFIG, settings)
     machine.run("systemctl restart botguard; systemctl stop outside")
+    assert found == dict.fromkeys(every), machine.journal()
+    assert credits["balance"] > 270
 
 
 def test_an_upgrade_from_a_lone_wheel_keeps_the_state(machine):

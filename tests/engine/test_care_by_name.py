@@ -23,7 +23,7 @@ def test_a_lesser_search_engine_has_three_times_a_crawlers_limit(name):
 
     (made,) = guard.rules.values()
     assert (made.source.kind, made.action, made.per_minute) == ("crawler", "throttle", 50)
-    assert made.reason == "3,001 pages in an hour, over the limit of 3,000"
+    assert guard.decision(made).reason == "3,001 pages in an hour, over the limit of 3,000"
 
 
 def test_its_daily_limit_follows_the_setting():

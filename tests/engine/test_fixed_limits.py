@@ -21,7 +21,7 @@ def test_a_crawler_is_counted_over_all_its_addresses_and_throttled_on_the_page_t
 
     rule = guard.rules["ClaudeBot"]
     assert (rule.action, rule.per_minute, rule.expires) == ("throttle", 16, guard.now + 6 * HOUR)
-    assert rule.reason == "1,001 pages in an hour, over the limit of 1,000"
+    assert guard.decision(rule).reason == "1,001 pages in an hour, over the limit of 1,000"
     (alert,) = guard.alerts
     assert alert.title == "blog: ClaudeBot throttled"
     assert alert.text.endswith("for 6 h. Undo: sudo botguard release ClaudeBot")
@@ -187,7 +187,7 @@ def test_a_client_whose_pages_mostly_fail_is_limited_whatever_it_shows(agent, fi
 
     rule = guard.rules["203.0.113.9"]
     assert rule.per_minute == 12
-    assert "failed pages in 10 minutes, over the limit of 500" in rule.reason
+    assert "failed pages in 10 minutes, over the limit of 500" in guard.decision(rule).reason
 
 
 def test_failures_among_more_successes_are_no_scan():

@@ -57,7 +57,7 @@ def test_an_alert_waits_for_a_new_rate_too_and_states_none_that_nginx_never_had(
     assert "Throttled to 1 page/min" in guard.alerts[1].text
     assert guard.journal == ["GPTBot throttled", "ClaudeBot throttled"]
 
-    guard.ask(600, crawler_agent("GPTBot"))
+    guard.ask(600, crawler_agent("GPTBot"), status=429)
     guard.skip(30)
     assert (guard.rules["GPTBot"].per_minute, len(guard.journal)) == (16, 2)
     guard.skip(30)
@@ -120,6 +120,34 @@ def test_a_rule_that_holds_on_one_site_and_not_on_another_is_noticed():
     guard.ask(1001)
     guard.wait(5 * MINUTE, each=lambda: (guard.ask(60, status=429), guard.ask(40)))
     assert guard.engine.status()["problems"] == ["The rule on ClaudeBot is not working"]
+
+
+def test_a_change_of_rate_does_not_hide_a_leak():
+    guard = Guard(limits={"crawler_pages_per_day": 1500})
+    guard.ask(1001)
+    guard.skip(MINUTE)
+    guard.ask(600, ago=MINUTE)  # from before the rule
+    guard.skip(MINUTE)
+    assert [e.rules.rules[0].per_minute for e in guard.of_kind(Enforce)[1:]] == [16, 1]
+    guard.wait(10 * MINUTE, each=lambda: guard.ask(5))
+    assert guard.engine.status()["problems"] == ["The rule on ClaudeBot is not working"]
+
+
+def test_nor_does_one_change_after_another():
+    guard = Guard()
+    for rate in range(1, 11):
+        guard.give("throttle", "ClaudeBot", per_minute=rate)
+        guard.wait(2 * MINUTE, each=lambda: guard.ask(5))
+    assert guard.engine.status()["problems"] == ["The rule on ClaudeBot is not working"]
+
+
+def test_what_was_served_at_a_higher_rate_is_no_leak_at_a_lower():
+    guard = Guard()
+    guard.give("throttle", "ClaudeBot", per_minute=120)
+    guard.wait(10 * MINUTE, each=lambda: guard.ask(10))
+    guard.give("throttle", "ClaudeBot", per_minute=1)
+    guard.wait(15 * MINUTE, each=lambda: guard.ask(10, status=429))
+    assert not guard.alerts
 
 
 def test_what_a_throttle_allows_is_no_leak():

@@ -42,7 +42,7 @@ def test_a_renewed_rule_costs_no_write_test_or_reload(nginx, monkeypatch):
     nginx.apply(*rules)
     before = snapshot(nginx), nginx.workers()
     monkeypatch.delattr(program, "_objection")
-    renewed = [replace(each, reason="more", expires=each.expires + 60) for each in reversed(rules)]
+    renewed = [replace(each, expires=each.expires + 60) for each in reversed(rules)]
     assert nginx.apply(*renewed) == Applied()
     assert (snapshot(nginx), nginx.workers()) == before
 

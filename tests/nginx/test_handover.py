@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from dataclasses import fields, replace
+from dataclasses import fields
 
 import pytest
 from click.testing import CliRunner
@@ -12,7 +12,7 @@ from botguard.cli.main import main
 from botguard.crawlers.directory import CrawlerDirectory
 from botguard.model.events import Applied
 from botguard.model.rules import MAX_NETWORKS, MAX_OWNER_NETWORKS, MAX_RULES, RuleSet
-from botguard.model.sources import MAX_AGENT_BYTES
+from botguard.model.sources import MAX_AGENT_BYTES, Source
 from botguard.nginx import oneshot
 from botguard.nginx.check import screen
 from botguard.nginx.handover import (
@@ -49,7 +49,7 @@ def test_rules_arrive_as_they_were_sent(state):
         rule("crawler", "Googlebot", "throttle", per_minute=6, genuine=("66.249.64.0/19",)),
     )
     sent = RuleSet(rules, ("192.0.2.0/24",), ("198.51.100.1",), ("10.0.0.1",), ("Bingbot",))
-    answer = Applied("It failed.", False, True, ("shop at /etc/nginx/shop.conf:1",), True)
+    answer = Applied("It failed.", False, True, ("shop at /etc/nginx/shop.conf:1",))
     for message in (sent, answer):
         assert all(getattr(message, field.name) != field.default for field in fields(message))
     hand_over(state, sent)
@@ -61,7 +61,7 @@ def test_rules_arrive_as_they_were_sent(state):
 def test_the_largest_rule_set_fits(state):
     longest = ("2001:1db8:aaaa:bbbb:cccc:dddd:eeee:ffff/128",)
     agent = "\udcff" * MAX_AGENT_BYTES  # six bytes each in JSON
-    worst = replace(rule("agent", agent), reason=agent[:300])
+    worst = rule("agent", agent, site="a.example", decided_for=Source("agent", agent))
     owner = rule("owner", "AS64500", networks=longest * MAX_OWNER_NETWORKS)
     sent = RuleSet((owner, *[worst] * (MAX_RULES - 1)), *[longest * MAX_NETWORKS] * 3)
     hand_over(state, sent)
@@ -123,7 +123,7 @@ def test_rules_expire_on_time_even_after_a_slip_in_the_settings(nginx, state, tm
         (os.mkdir, "not a plain file"),
         (lambda path: path.write_text(" " * (MAX_BYTES + 1)), "larger than 12 MB"),
         (lambda path: path.write_text("[" * 100_000), "not JSON"),
-        (lambda path: path.write_text('{"version": 3, "rules": []}'), "version 2"),
+        (lambda path: path.write_text('{"version": 4, "rules": []}'), "version 3"),
         (lambda path: path.write_text('{"version": 1, "rules": [], "own": 7}'), "wrong type"),
     ],
 )

@@ -91,7 +91,6 @@ fields = {
     "per_minute": st.sampled_from([1, 7, 60_000, 0, 60_001]),
     "pass_percent": st.sampled_from([1, 50, 100, 0]),
     "pages_only": st.booleans(),
-    "reason": texts,
     "bucket": texts,
     "genuine": st.lists(networks, max_size=2),
     "networks": st.lists(networks, max_size=2),

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from botguard.cli.main import main
 from botguard.model.history import VISITORS, Batch, Entry, InForce, Told, Totals
-from botguard.model.rules import Rule
+from botguard.model.rules import Decision
 from botguard.model.sources import Source
 from botguard.model.status import rule_status
 from botguard.model.text import DAY, HOUR
@@ -57,7 +57,7 @@ def write_history(folder):
             entries.append(Entry(hour, "blog.example.org", VISITORS, VISITORS, some))
             if day == 32:
                 entries.append(Entry(hour, "shop.example.org", "client", client.key, many))
-                rule = Rule(client, "block", "limit", f"On {URL}", now, now + DAY)
+                rule = Decision(client, "block", "limit", f"On {URL}", now, now + DAY)
                 rules = [InForce(client.key, rule_status(rule, True))]
                 incidents = [Told("rule", now, "warning", f"{client.key} blocked", rule.reason)]
             writer.write([Batch(str(day), entries)], Present(now, 288 - day, rules, incidents))

@@ -5,12 +5,13 @@ from contextlib import closing
 import pytest
 
 from botguard.model.history import VISITORS, Batch, Entry, InForce, Totals
+from botguard.model.rules import Decision
+from botguard.model.sources import Source
 from botguard.model.status import rule_status
 from botguard.model.text import DAY, HOUR
 from botguard.store.history import upkeep
 from botguard.store.history.reader import ended_rules, read_history
 from botguard.store.history.writer import HistoryWriter, Present
-from tests.support.nginx import rule
 
 FIRST = 20_000 * 24
 ONE = Totals(requests=1, pages=1)
@@ -76,7 +77,8 @@ def test_a_strangers_many_rules_do_not_push_out_the_ones_that_mattered(add, tmp_
     monkeypatch.setattr(upkeep, "MAX_RULES", 10)
 
     def in_force(address, cause="limit"):
-        return InForce(address, rule_status(rule("client", address, cause=cause, lasts=None), True))
+        rule = Decision(Source("client", address), "block", cause, "a test", FIRST * HOUR, None)
+        return InForce(address, rule_status(rule, True))
 
     add(FIRST, rules=[in_force("192.0.2.1", "manual"), in_force("192.0.2.2")])
     add(FIRST + 1, refused={"192.0.2.2": 5000})

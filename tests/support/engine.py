@@ -124,6 +124,9 @@ class Guard:
     def rules(self):
         return {rule.source.key: rule for rule in self.rule_set.rules}
 
+    def decision(self, rule):
+        return self.of_kind(Enforce)[-1].decisions[rule.subject]
+
     @property
     def alerts(self):
         """Those that reach the channels."""

@@ -70,7 +70,7 @@ def rule(kind, key, action="block", *, cause="limit", lasts=3600, **fields):
     narrowing = {name: fields.pop(name) for name in ("site", "path", "trait") if name in fields}
     now = time.time()
     expires = None if lasts is None else now + lasts
-    return Rule(Source(kind, key, **narrowing), action, cause, "a test", now, expires, **fields)
+    return Rule(Source(kind, key, **narrowing), action, cause, expires, **fields)
 
 
 class Nginx:

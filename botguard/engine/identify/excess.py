@@ -11,15 +11,16 @@ from typing import Literal, NamedTuple
 from botguard.engine import tuning
 from botguard.engine.identify.spending import demand_of
 from botguard.engine.identify.usual_share import UsualShares
+from botguard.engine.matching import Matchers
 from botguard.engine.observe.accounts import Account
 from botguard.engine.observe.counts import Counts
 from botguard.engine.observe.sample import Row
 from botguard.engine.observe.signs import is_browser, loads_assets, sign_of
-from botguard.engine.observe.watched import Watched
 from botguard.model.patterns import is_challengeable
 from botguard.model.requests import NO_HEADERS, REFUSALS
 from botguard.model.rules import Rule
 from botguard.model.text import MINUTE
+from botguard.settings.treat import ConfiguredActions
 
 Resource = Literal["cpu", "bandwidth"]
 # In the order in which they give way.
@@ -46,7 +47,8 @@ class Excess:
         self,
         resource: Resource,
         counts: Counts,
-        watched: Watched,
+        matchers: Matchers,
+        actions: ConfiguredActions,
         usual: UsualShares,
         budgeted: Collection[Account],
         challenge: bool,
@@ -54,10 +56,10 @@ class Excess:
     ) -> None:
         self.resource, self.now = resource, now
         self._counts, self._usual, self._challenge = counts, usual, challenge
-        self._budgeted, self._actions = set(budgeted), watched.actions
+        self._budgeted, self._actions = set(budgeted), actions
         self.spared = 0.0  # the load that the operator's word leaves alone
         self.assets: dict[Account, float] = defaultdict(float)  # each one's load in assets
-        self._in_force, self._left_alone = watched.matcher, watched.left_alone(now)
+        self._in_force, self._left_alone = matchers.in_force(), matchers.left_alone()
         stream = counts.sample.pages if resource == "cpu" else counts.sample.bytes
         pieces: list[Piece] = []
         self.total = until = 0.0  # the load of all that was served, ruled or not
@@ -92,9 +94,8 @@ class Excess:
 
     def _judge(self, row: Row, cost: float) -> Iterator[Piece]:
         request, rule = row.request, self._in_force.match(row.request)
-        if rule and (
-            self._accounts_for(rule) or request.time < rule.created + tuning.LANDS_SECONDS
-        ):
+        made = self._counts.watchlist.in_force[rule.subject].created if rule else 0
+        if rule and (self._accounts_for(rule) or request.time < made + tuning.LANDS_SECONDS):
             return
         account = row.named or row.client.account
         if account and row.asset:

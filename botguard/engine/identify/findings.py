@@ -9,22 +9,22 @@ from botguard.engine.identify.outliers import detach_outliers
 from botguard.engine.identify.profile import budgeted
 from botguard.engine.identify.signature import SignatureSearch
 from botguard.engine.identify.usual_share import UsualShares
-from botguard.engine.matching import Matcher
+from botguard.engine.matching import Matchers
 from botguard.engine.observe.accounts import Account
 from botguard.engine.observe.counts import Counts
-from botguard.engine.observe.watched import Watched
 from botguard.model.bots import Directory
-from botguard.model.sources import Source
 from botguard.model.text import MINUTE
 from botguard.settings.schema import Settings
+from botguard.settings.treat import ConfiguredActions
 
 
 class Identifier:
     def __init__(
-        self, settings: Settings, directory: Directory, counts: Counts, watched: Watched
+        self, settings: Settings, directory: Directory, counts: Counts, matchers: Matchers
     ) -> None:
         self.settings, self.directory = settings, directory
-        self.counts, self.watched = counts, watched
+        self.counts, self.matchers = counts, matchers
+        self.actions = ConfiguredActions(settings, directory)
         self._usual: UsualShares | None = None
 
     def usual(self) -> UsualShares:
@@ -47,6 +47,7 @@ class Findings:
 
     def __init__(self, identifier: Identifier, charged: Iterable[Account], now: float) -> None:
         self._identifier, self._counts, self._now = identifier, identifier.counts, now
+        self.matchers = identifier.matchers
         self.crossed = check_limits(charged, self._counts, identifier.settings.limits, now)
         self._excess: dict[Resource, Excess] = {}
 
@@ -60,14 +61,18 @@ class Findings:
 
     def excess(self, resource: Resource) -> Excess:
         if resource not in self._excess:
-            watched, challenge = self._identifier.watched, self._identifier.settings.rules.challenge
+            actions, challenge = self._identifier.actions, self._identifier.settings.rules.challenge
             self._excess[resource] = Excess(
-                resource, self._counts, watched, self.usual, self.budgeted, challenge, self._now
+                resource,
+                self._counts,
+                self.matchers,
+                actions,
+                self.usual,
+                self.budgeted,
+                challenge,
+                self._now,
             )
         return self._excess[resource]
-
-    def matcher_for_sources(self, sources: Iterable[Source]) -> Matcher:
-        return self._identifier.watched.matcher_for_sources(sources)
 
     def search(self, resource: Resource) -> SignatureSearch:
         directory = self._identifier.directory

@@ -7,7 +7,7 @@ from botguard.engine.notify.text import short_name, unguarded_line
 from botguard.engine.rules.live import Leak
 from botguard.model.effects import Severity
 from botguard.model.events import Applied, Cleared, Trouble
-from botguard.model.rule_text import action_word
+from botguard.model.rules import ACTIONS
 from botguard.model.text import DAY, duration, printable, printable_lines
 
 _SAID_AGAIN = {"proxies": 30 * DAY, "hidden-agents": 7 * DAY}  # and a day, for any other
@@ -49,9 +49,10 @@ class GuardHealth:
         if not leaks:
             return
         rule, served = max(leaks, key=lambda leak: leak.served)
+        advice = unguarded_line(unguarded) or "Run: sudo botguard doctor"
         text = (
             f"{served:,.0f} pages were served to {rule.source.label()}, which is "
-            f"{action_word(rule)}.\n{unguarded_line(unguarded) or 'Run: sudo botguard doctor'}"
+            f"{ACTIONS[rule.action].done}.\n{advice}"
         )
         title = f"The rule on {short_name(rule.source)} is not working"
         self.tell(Trouble(_INEFFECTIVE, title, text), now)

@@ -14,7 +14,7 @@ from botguard.engine.policy.view import View
 from botguard.engine.resources.costs import Cost, at_current_rates, cost_shares
 from botguard.engine.rules.book import Change
 from botguard.model.rule_text import action_word
-from botguard.model.rules import Rule
+from botguard.model.rules import Decision
 from botguard.model.sources import Source
 from botguard.model.text import MINUTE, duration, plural
 
@@ -52,7 +52,7 @@ class RuleMessages:
         )
         self._notifier.open_or_update(key, incident)
 
-    def in_force(self, source: Source) -> Rule | None:
+    def in_force(self, source: Source) -> Decision | None:
         """The rule that its requests meet: its own, or one on all of it or on its category."""
         wider = [source, source.whole]
         if source.kind == "crawler" and (bot := self._view.exemptions.directory.find(source.key)):
@@ -69,7 +69,7 @@ class RuleMessages:
         self._notifier.incidents.quiet_until[key] = self._view.now + MONTH
         return first
 
-    def _ending(self, change: Change, still: Rule | None) -> tuple[str, str]:
+    def _ending(self, change: Change, still: Decision | None) -> tuple[str, str]:
         rule, now = change.rule, self._view.now
         name, lasted = self._short_name(rule), duration(now - rule.created)
         text = f"The automatic rule ended after {lasted}: {change.why}."
@@ -77,7 +77,7 @@ class RuleMessages:
             return f"Resolved: {name} is no longer {action_word(rule)}", text
         return self._title(still), f"{text}\n{action_line(still, now, self._enforcing)}"
 
-    def _describe_limit(self, limit: Rule, in_force: Rule) -> str:
+    def _describe_limit(self, limit: Decision, in_force: Decision) -> str:
         view, account = self._view, self._ledger.accounts[counted_as(limit.source)]
         # The log's time, since reading may be behind.
         now = min(view.now, (account.newest + 1) * MINUTE)
@@ -91,7 +91,7 @@ class RuleMessages:
         )
         return "\n".join(lines)
 
-    def rules_added(self, made: Sequence[Rule], resource: Resource, journal_only: bool) -> None:
+    def rules_added(self, made: Sequence[Decision], resource: Resource, journal_only: bool) -> None:
         """Rules made under pressure, after its own alert."""
         if rules := list(filter(None, (self.in_force(rule.source) for rule in made))):
             place = {cost.account.source: n for n, cost in enumerate(self.costs(resource))}
@@ -126,7 +126,7 @@ class RuleMessages:
         why = self._view.exemptions.reason(source)
         return f"It has no rule: {why}." if why else ""
 
-    def causes(self, rules: Sequence[Rule], resource: Resource) -> list[str]:
+    def causes(self, rules: Sequence[Decision], resource: Resource) -> list[str]:
         """The costliest of the sources with these rules, each with what was done."""
         now, by_source, lines = self._view.now, {rule.source: rule for rule in rules}, []
         costs = {c.account.source: c for c in self.costs(resource) if c.account.source in by_source}
@@ -152,8 +152,8 @@ class RuleMessages:
             lines.append(f"{count} have rules. See: sudo botguard status")
         return lines
 
-    def _short_name(self, rule: Rule) -> str:
+    def _short_name(self, rule: Decision) -> str:
         return short_name(rule.source, self._ledger.of(rule.source))
 
-    def _title(self, rule: Rule) -> str:
+    def _title(self, rule: Decision) -> str:
         return f"{self._short_name(rule)} {action_word(rule, self._enforcing)}"

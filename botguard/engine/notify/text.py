@@ -7,7 +7,7 @@ from botguard.engine.observe.meter import Meter
 from botguard.engine.resources.costs import Cost
 from botguard.model.owners import Owners, owner_label
 from botguard.model.rule_text import rule_phrase, undo_command
-from botguard.model.rules import Rule
+from botguard.model.rules import Decision
 from botguard.model.sources import UNATTRIBUTED, Source
 from botguard.model.text import DAY, day_and_month, iso, plural, printable, size
 
@@ -37,7 +37,7 @@ def short_name(source: Source, account: Account | None = None) -> str:
     return source.label(32)
 
 
-def action_line(rule: Rule, now: float, enforcing: bool) -> str:
+def action_line(rule: Decision, now: float, enforcing: bool) -> str:
     action = rule_phrase(rule, now, enforcing).capitalize()
     if not enforcing:
         return f"{action}, but botguard is only observing."

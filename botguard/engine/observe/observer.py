@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
 
-from botguard.engine.matching import Matcher
+from botguard.engine.matching import Matcher, Matchers
 from botguard.engine.observe.accounts import (
     FAILED,
     FREE,
@@ -32,14 +32,13 @@ from botguard.engine.observe.signs import (
     may_be_a_persons,
 )
 from botguard.engine.observe.totals import Tally
-from botguard.engine.observe.watched import Watched
 from botguard.engine.observe.watchlist import Watchlist
 from botguard.model.addresses import real_address
 from botguard.model.bots import Bot, Directory
 from botguard.model.events import HostSample
 from botguard.model.patterns import is_program
 from botguard.model.requests import OWN_LOG, REFUSALS, RULED, Request
-from botguard.model.rules import Rule
+from botguard.model.rules import Decision, Rule
 from botguard.model.sources import Source, fingerprint
 from botguard.model.targets import ASSET, EXEMPT, PAGE, costs_cpu
 from botguard.settings.schema import Settings
@@ -54,9 +53,11 @@ _LARGE = 100_000  # bytes: smaller assets do not make a client heavy
 
 
 class Observer:
-    def __init__(self, settings: Settings, directory: Directory, counts: Counts) -> None:
-        self.watched = Watched(counts, settings, directory)  # first, as it may refuse the settings
-        self.targets = self.watched.targets
+    def __init__(
+        self, settings: Settings, directory: Directory, counts: Counts, matchers: Matchers
+    ) -> None:
+        self._matchers = matchers
+        self.targets = matchers.targets
         self.proxies = ProxyTally(counts.addresses)
         self.served_pages = 0
         self.tally: Tally | None = None  # only where a history is kept
@@ -92,7 +93,7 @@ class Observer:
             ledger.open(source, None, now)
         self._follow_limits(watchlist["limit"], now)
 
-    def _follow_limits(self, rules: Mapping[Source, Rule], now: float) -> None:
+    def _follow_limits(self, rules: Mapping[Source, Decision], now: float) -> None:
         ledger, terms = self._counts.ledger, self._counts.terms.by_source
         for source in terms.keys() - rules.keys():
             del terms[source]
@@ -157,7 +158,11 @@ class Observer:
         if request.marks & OWN_LOG:
             ours = bool(request.marks & RULED)
         elif status == _UNAVAILABLE:  # a throttle's answer, beside the operator's own limit_req
-            rule = self.watched.matcher.match(request) if self._counts.watchlist.in_force else None
+            rule = (
+                self._matchers.in_force().match(request)
+                if self._counts.watchlist.in_force
+                else None
+            )
             ours = rule is not None and rule.action == "throttle"
         else:
             return request
@@ -171,7 +176,7 @@ class Observer:
         known, kinds, classify = counts.clients.known, self.targets.cache, self._classify
         proxies, usual_seconds = counts.addresses.trusted or None, counts.page_cost.usual_seconds
         pool, pages, sent = counts.ledger.unattributed, counts.sample.pages, counts.sample.bytes
-        matcher = self.watched.matcher if self._floods else None
+        matcher = self._matchers.in_force() if self._floods else None
         sites, changed = counts.ledger.sites, counts.ledger.changed
         tally, last_time, minute = self.tally, 0.0, 0
 
@@ -251,7 +256,7 @@ class Observer:
 
     def _refused_by(self, request: Request) -> Rule | None:
         ruling = self._enforcing and self._counts.watchlist.in_force
-        return self.watched.matcher.match(request) if ruling else None
+        return self._matchers.in_force().match(request) if ruling else None
 
     def _name(
         self,
@@ -297,7 +302,7 @@ class Observer:
             cell[LOGINS] += 1
 
 
-def _is_flood(rule: Rule) -> bool:
+def _is_flood(rule: Decision) -> bool:
     """Whether only matching the rule tells which requests are its source's."""
     source = rule.source
     if rule.action == "allow" or (source.matched_by in ("name", "category") and not source.path):

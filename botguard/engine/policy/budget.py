@@ -14,7 +14,7 @@ from botguard.engine.policy.rates import pass_percent
 from botguard.engine.policy.shares import Claim, Share, share_out, spending, tier_of
 from botguard.engine.policy.view import End, Make, Proposal, View
 from botguard.engine.resources.pressure import Demand, Pressure
-from botguard.model.rules import Rule
+from botguard.model.rules import Decision
 from botguard.model.sources import Source
 
 _WORDS = {"cpu": ("CPU", "pages"), "bandwidth": ("bandwidth", "requests")}
@@ -45,7 +45,7 @@ def is_explained(pressure: Pressure, view: View) -> bool:
     return load >= tuning.EXPLAINS * pressure.deficit
 
 
-def _claim(demand: Demand, rules: Mapping[Source, Rule]) -> Claim:
+def _claim(demand: Demand, rules: Mapping[Source, Decision]) -> Claim:
     account, per_minute = demand.account, demand.per_minute
     bot, source, rule = account.bot, account.source, rules.get(account.source)
     if bot and bot.protected and bot.verifiable and source.kind == "crawler":
@@ -80,8 +80,10 @@ def _control(pressure: Pressure, view: View) -> Iterator[Proposal]:
     claims |= {step.source: _new_claim(step) for step in throttles}
     for step in ladder.steps:
         if step.source not in claims:
-            rule = Rule(step.source, "challenge", pressure.resource, step.reason, view.now, None)
-            yield Make(replace(rule, flood=True))
+            source, cause = step.source, pressure.resource
+            yield Make(
+                Decision(source, "challenge", cause, step.reason, view.now, None, flood=True)
+            )
 
     waited = inf if throttles else abs(view.now - view.rules.changed_at.get(pressure.resource, 0))
     room, savings = room - ladder.left, pressure.savings
@@ -160,11 +162,11 @@ def _throttle(
     shares: dict[Source, Share],
     pressure: Pressure,
     now: float,
-) -> Rule:
+) -> Decision:
     share, (resource, unit) = shares[claim.source], _WORDS[pressure.resource]
     together = [c for c in claims if shares.get(c.source) == share] if share.bucket else [claim]
     asked = f"{60 * claim.per_minute:,.0f} {unit} an hour"
-    return Rule(
+    return Decision(
         claim.source,
         "throttle",
         pressure.resource,
@@ -174,14 +176,13 @@ def _throttle(
         per_minute=share.per_minute,
         pages_only=pressure.resource == "cpu" and not claim.assets,
         pass_percent=pass_percent(share.per_minute, sum(c.per_minute for c in together)),
-        bucket=share.bucket + "-signs" * bool(share.bucket and claim.signs),
-        second_bucket=bool(claim.evidence) and claim.source.matched_by != "address",
+        bucket=f"{share.bucket}-signs" if share.bucket and claim.signs else share.bucket,
         flood=bool(claim.evidence),
         signs=claim.signs,
     )
 
 
-def _is_ignored(rule: Rule, view: View) -> bool:
+def _is_ignored(rule: Decision, view: View) -> bool:
     account = view.counts.ledger.of(rule.source)
     young = rule.created > view.now - tuning.IGNORED_AFTER_SECONDS
     if account is None or rule.action != "throttle" or young:
@@ -192,17 +193,17 @@ def _is_ignored(rule: Rule, view: View) -> bool:
     return hammers and not (may_be_people or is_valued(account))
 
 
-def _blocked(rule: Rule, now: float) -> Make:
+def _blocked(rule: Decision, now: float) -> Make:
     reason = "the host is critical, and it ignored a throttle"
     return Make(replace(rule, action="block", reason=reason, created=now))
 
 
-def _unblocked(rule: Rule, now: float) -> Make:
+def _unblocked(rule: Decision, now: float) -> Make:
     """Back to the throttle that the block replaced."""
     return Make(replace(rule, action="throttle", reason="the host is recovering", created=now))
 
 
-def _is_over(rule: Rule, view: View) -> bool:
+def _is_over(rule: Decision, view: View) -> bool:
     """A flood's rule that has met next to nothing for an hour only stands in people's way."""
     account = view.counts.ledger.of(rule.source)
     if not rule.flood or account is None or rule.created > view.now - tuning.QUIET_SECONDS:

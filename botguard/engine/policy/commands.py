@@ -15,12 +15,13 @@ from botguard.model.owners import CARRIERS
 from botguard.model.paths import narrowness
 from botguard.model.rule_text import action_word, rule_phrase
 from botguard.model.rules import (
+    ACTIONS,
     MAX_BY_OPERATOR,
     MAX_OWNER_NETWORKS,
     MAX_PATH_RULES,
     MAX_PER_MINUTE,
     Action,
-    Rule,
+    Decision,
 )
 from botguard.model.sources import Source
 from botguard.model.text import did_you_mean, duration, percent, plural, printable
@@ -38,8 +39,8 @@ def judge_command(command: Command, view: View) -> Outcome:
             return _release_all(command, view)
         case "release":
             return _release(command, view)
-        case "block" | "throttle" | "challenge" | "allow" as action:
-            return _make(action, command, view)
+        case verb if verb in ACTIONS:
+            return _make(verb, command, view)
     raise BotguardError(f"{command.verb} is no command on rules")
 
 
@@ -76,14 +77,14 @@ def _make(action: Action, command: Command, view: View) -> Outcome:
         raise BotguardError(f"A rate must be from 1 to {MAX_PER_MINUTE:,} a minute.")
     account = view.counts.ledger.of(source)
     demand = account.usage(view.end + 1, 5).pages / 5 if account else 0
-    rule = Rule(
+    rule = Decision(
         source,
         action,
         "manual",
         printable(command.note, 200) or "by command",
         created=now,
         expires=now + command.seconds if command.seconds else None,
-        per_minute=rate if action == "throttle" else 0,
+        per_minute=rate if ACTIONS[action].has_rate else 0,
         pass_percent=pass_percent(rate, max(demand, 10 * rate)),
     )
     if view.settings.mode == "observe" and action != "allow":
@@ -182,12 +183,12 @@ def _release_all(command: Command, view: View) -> Outcome:
     rules = [rule for rule in view.rules.in_force.values() if rule.action != "allow"]
     text = f"Released {plural(sum(rule.cause != 'config' for rule in rules), 'rule')}."
     if configured := [f"{r.source.id} ({action_word(r)})" for r in view.rules["config"].values()]:
-        listed = ", ".join(configured[:_LISTED]) + ", and more" * (len(configured) > _LISTED)
+        listed = ", ".join(configured[:_LISTED]) + (", and more" if configured[_LISTED:] else "")
         text += f" These stay, as the configuration sets them: {listed}."
     return _lift(rules, command, view), text
 
 
-def _lift(in_force: list[Rule], command: Command, view: View) -> list[Proposal]:
+def _lift(in_force: list[Decision], command: Command, view: View) -> list[Proposal]:
     """End these and any weaker rules on their sources, and keep new ones off for a while."""
     sources = {rule.source for rule in in_force}
     ended = (rule for rule in view.rules if rule.source in sources and rule.cause != "config")

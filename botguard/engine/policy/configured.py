@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from botguard.engine.policy.view import Make, Proposal, View
-from botguard.model.rules import MAX_BY_OPERATOR, Action, Rule
+from botguard.model.rules import ACTIONS, MAX_BY_OPERATOR, Action, Decision
 from botguard.model.sources import Source
 from botguard.settings.policy import ConfiguredAction
 
@@ -37,9 +37,9 @@ def propose(view: View) -> Iterator[Proposal]:
     yield from map(Make, islice(new, max(0, MAX_BY_OPERATOR - len(rules))))
 
 
-def _rule(source: Source, action: Action, key: str, view: View) -> Rule:
-    rate = view.settings.crawlers.throttle_per_minute if action == "throttle" else 0
+def _rule(source: Source, action: Action, key: str, view: View) -> Decision:
+    rate = view.settings.crawlers.throttle_per_minute if ACTIONS[action].has_rate else 0
     reason = f"set by {key} in the configuration"
-    return Rule(
+    return Decision(
         source, action, "config", reason, view.now, None, rate, pass_percent=_FIRST_PASS_PERCENT
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from botguard.engine import tuning
 from botguard.engine.policy import limits
 from botguard.engine.policy.view import End, Hold, Proposal, Renew, View
-from botguard.model.rules import Rule
+from botguard.model.rules import Decision
 from botguard.settings.policy import Rules
 
 
@@ -32,7 +32,7 @@ def propose(view: View) -> Iterator[Proposal]:
             yield End(rule, why)
 
 
-def _is_still_needed(rule: Rule, view: View) -> bool:
+def _is_still_needed(rule: Decision, view: View) -> bool:
     account = view.counts.ledger.of(rule.source)
     if account is None:
         return False

@@ -9,7 +9,7 @@ from botguard.engine.identify.profile import crawler_limits, has_crawler_limits,
 from botguard.engine.observe.accounts import Account
 from botguard.engine.policy.rates import pass_percent, rate_within
 from botguard.engine.policy.view import Make, Proposal, View
-from botguard.model.rules import MAX_PER_MINUTE, Rule
+from botguard.model.rules import MAX_PER_MINUTE, Decision
 from botguard.model.sources import Source
 from botguard.model.text import MINUTE, size
 from botguard.settings.policy import Limits
@@ -26,7 +26,7 @@ def propose(view: View) -> Iterator[Proposal]:
             yield Make(replace(old, per_minute=_rate(limits.crawler_pages_per_hour / 60)))
             continue
         due = (r for r in crossed if not _is_left_to_its_parent(account, r, proposed, view))
-        strictest: dict[Source, Rule] = {}
+        strictest: dict[Source, Decision] = {}
         for rule in sorted((_rule(account, reading, view) for reading in due), key=_laxity):
             strictest.setdefault(rule.source, rule)
         for source, rule in strictest.items():
@@ -38,7 +38,7 @@ def propose(view: View) -> Iterator[Proposal]:
                 yield Make(rule)
 
 
-def _rule(account: Account, reading: Reading, view: View) -> Rule:
+def _rule(account: Account, reading: Reading, view: View) -> Decision:
     end, window = account.newest + 1, _WINDOWS[reading.minutes]
     source = _source(account, reading)
     old = view.rules["limit"].get(source)
@@ -59,7 +59,7 @@ def _rule(account: Account, reading: Reading, view: View) -> Rule:
         block = not _may_be_search(account)
         rate = 0 if block else _rate(rate / tuning.SEARCH_RATE_DIVISOR)
     demand = max(account.usage(end, 2).pages / 2, account.usage(end, 10).pages / 10)
-    return Rule(
+    return Decision(
         source,
         "block" if block else "throttle",
         "limit",
@@ -87,7 +87,7 @@ def _may_be_search(account: Account) -> bool:
     return account.bot is not None and account.bot.never_blocked and not account.spoofed
 
 
-def _laxity(rule: Rule) -> int:
+def _laxity(rule: Decision) -> int:
     return -1 if rule.action == "block" else rule.per_minute
 
 
@@ -95,7 +95,7 @@ def _rate(per_minute: float) -> int:
     return max(1, min(int(per_minute), MAX_PER_MINUTE))
 
 
-def _has_pages_left_today(rule: Rule, account: Account, limits: Limits) -> bool:
+def _has_pages_left_today(rule: Decision, account: Account, limits: Limits) -> bool:
     """A crawler that comes in bursts gets few of its daily pages at the daily rate."""
     daily = rule.pages_only and rule.per_minute == _rate(limits.crawler_pages_per_day / 1440)
     eases = rule.per_minute < _rate(limits.crawler_pages_per_hour / 60)
@@ -119,7 +119,7 @@ def _is_left_to_its_parent(
     return listed and is_valued(parent) and (reading.unit == "pages" or _may_be_search(parent))
 
 
-def keeps_on(rule: Rule, account: Account, view: View) -> bool:
+def keeps_on(rule: Decision, account: Account, view: View) -> bool:
     """Refused requests are still demand, so a source that has not let up keeps its rule."""
     limits = crawler_limits(account, view.settings.limits)
     term = view.counts.terms.by_source[rule.source]

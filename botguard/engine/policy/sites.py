@@ -7,7 +7,7 @@ from dataclasses import replace
 from botguard.engine import tuning
 from botguard.engine.identify.spending import demand_of
 from botguard.engine.policy.view import End, Make, Proposal, View
-from botguard.model.rules import Rule
+from botguard.model.rules import Decision
 from botguard.model.sources import Source, is_site_name
 from botguard.model.text import MINUTE
 
@@ -19,11 +19,11 @@ def place(proposals: Sequence[Proposal], view: View) -> Iterator[Proposal]:
     if len(view.counts.ledger.sites) < 2 and not view.settings.sites:
         yield from proposals
         return
-    settled = {(p.rule.cause, p.rule.source) for p in proposals if isinstance(p, Make | End)}
+    settled = {p.rule.key for p in proposals if isinstance(p, Make | End)}
     again = [
         Make(rule)
         for rule in (view.rules.automatic if view.thorough else ())
-        if rule.on_site and (rule.cause, rule.source) not in settled
+        if rule.on_site and rule.key not in settled
     ]
     made = [p.rule for p in (*proposals, *again) if isinstance(p, Make) and p.rule.automatic]
     costs = _costs_by_site(made, view) if made else {}
@@ -38,11 +38,11 @@ def place(proposals: Sequence[Proposal], view: View) -> Iterator[Proposal]:
             yield Make(replace(rule, on_site=site))
 
 
-def _costs_by_site(rules: Iterable[Rule], view: View) -> dict[Source, dict[str, float]]:
+def _costs_by_site(rules: Iterable[Decision], view: View) -> dict[Source, dict[str, float]]:
     """Each source's pages a minute at each site, a dear page counting for more."""
     counts, actions = view.counts, view.exemptions.actions
     by_bytes = {rule.source: not rule.pages_only and rule.cause != "cpu" for rule in rules}
-    matcher = view.found.matcher_for_sources(by_bytes)
+    matcher = view.found.matchers.of_sources(by_bytes)
     costs: dict[Source, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     since = view.now - tuning.PLACED_BY_MINUTES * MINUTE
     for stream, of_bytes in ((counts.sample.pages, False), (counts.sample.bytes, True)):
@@ -59,7 +59,7 @@ def _costs_by_site(rules: Iterable[Rule], view: View) -> dict[Source, dict[str, 
     return costs
 
 
-def _site(costs: dict[str, float], rule: Rule, old: Rule | None, view: View) -> str:
+def _site(costs: dict[str, float], rule: Decision, old: Decision | None, view: View) -> str:
     """A rule is never narrowed again once it is wide, or the source would lead it to and fro."""
     total = sum(costs.values())
     if not total:

@@ -10,7 +10,7 @@ from botguard.engine.observe.counts import Counts
 from botguard.engine.observe.watchlist import Watchlist
 from botguard.engine.policy.exemptions import Exemptions
 from botguard.engine.resources.pressure import Pressure
-from botguard.model.rules import Cause, Rule
+from botguard.model.rules import Cause, Decision
 from botguard.model.sources import Source
 from botguard.model.text import MINUTE
 from botguard.settings.schema import Settings
@@ -43,15 +43,15 @@ class Make(NamedTuple):
     An automatic rule with no expiry keeps the one that it had, or else begins a new term.
     """
 
-    rule: Rule
+    rule: Decision
 
 
 class Renew(NamedTuple):
-    rule: Rule
+    rule: Decision
 
 
 class End(NamedTuple):
-    rule: Rule
+    rule: Decision
     why: str
 
 

@@ -1,9 +1,9 @@
 """The rules in force. Nothing else makes, changes or ends one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, get_args
 
 from pydantic import AfterValidator
 
@@ -12,7 +12,7 @@ from botguard.engine.observe.watchlist import Watchlist
 from botguard.engine.policy.view import End, Hold, Make, Proposal, Renew, View
 from botguard.model.clock import Time
 from botguard.model.records import Pairs
-from botguard.model.rules import AUTOMATIC, MAX_RULES, Cause, Rule
+from botguard.model.rules import AUTOMATIC, MAX_RULES, Cause, Decision
 from botguard.model.sources import Source
 
 _BYTES_PER_CPU_SECOND = 1e7  # to rank a downloader among sources that cost CPU
@@ -20,9 +20,9 @@ _BYTES_PER_CPU_SECOND = 1e7  # to rank a downloader among sources that cost CPU
 
 class Change(NamedTuple):
     what: Literal["made", "changed", "renewed", "ended"]
-    rule: Rule
+    rule: Decision
     why: str = ""  # it ended
-    before: Rule | None = None
+    before: Decision | None = None
 
 
 class Offences(NamedTuple):
@@ -30,12 +30,12 @@ class Offences(NamedTuple):
     latest: Time
 
 
-def _checked(rule: Rule) -> Rule:
+def _checked(rule: Decision) -> Decision:
     rule.source.check()
     return rule
 
 
-_StoredRules = list[Annotated[Rule, AfterValidator(_checked)]]
+_StoredRules = list[Annotated[Decision, AfterValidator(_checked)]]
 
 
 @dataclass
@@ -57,25 +57,27 @@ class Rulebook:
     def __init__(self, manual: ManualRules, automatic: AutomaticRules) -> None:
         self._manual = manual
         self._automatic = automatic
-        self._configured: list[Rule] = []  # not stored: the settings give them anew
+        self._configured: list[Decision] = []  # not stored: the settings give them anew
         self.publish()
 
     def publish(self) -> None:
         """Bring `watchlist` up to date with what is stored."""
         rules = (*self._automatic.rules, *self._configured, *self._manual.rules)
-        self.watchlist = Watchlist(rules, self._manual.held_until, self._automatic.changed_at)
+        self.watchlist = Watchlist(
+            rules, _in_force(rules), self._manual.held_until, self._automatic.changed_at
+        )
 
     def reconcile(self, proposals: Iterable[Proposal], view: View) -> list[Change]:
         """Carry out the proposals, bar automatic rules that are exempt or over the cap."""
-        self._rules = {(rule.cause, rule.source): rule for rule in self.watchlist}
+        self._rules = {rule.key: rule for rule in self.watchlist}
         changes: list[Change] = []
         for proposal in proposals:
             match proposal:
                 case Make(rule):
                     changes += self._make(rule, view)
-                case Renew(rule) if (rule.cause, rule.source) in self._rules:
+                case Renew(rule) if rule.key in self._rules:
                     renewed = replace(rule, expires=self._new_term(rule.source, view))
-                    self._rules[rule.cause, rule.source] = renewed
+                    self._rules[rule.key] = renewed
                     changes.append(Change("renewed", renewed))
                 case End(rule, why):
                     changes += self._end(rule.cause, rule.source, why)
@@ -84,8 +86,8 @@ class Rulebook:
         self._store(changes, view.now)
         return changes
 
-    def _make(self, rule: Rule, view: View) -> list[Change]:
-        old, changes = self._rules.get((rule.cause, rule.source)), []
+    def _make(self, rule: Decision, view: View) -> list[Change]:
+        old, changes = self._rules.get(rule.key), []
         if rule.automatic:
             if view.exemptions.reason(rule.source, rule.action):
                 return []
@@ -99,7 +101,7 @@ class Rulebook:
             elif rule.expires is None:
                 rule = replace(rule, expires=self._new_term(rule.source, view))
         if rule != old:
-            self._rules[rule.cause, rule.source] = rule
+            self._rules[rule.key] = rule
             changes.append(Change("changed" if old else "made", rule, before=old))
         return changes
 
@@ -130,12 +132,28 @@ class Rulebook:
         automatic.rules = [rule for rule in rules if rule.automatic]
         self._configured = [rule for rule in rules if rule.cause == "config"]
         for change in changes:
-            if change.what != "renewed" and change.rule.action == "throttle":
+            if change.what != "renewed" and change.rule.has_rate:
                 automatic.changed_at[change.rule.cause] = now
         manual.held_until = {s: until for s, until in manual.held_until.items() if until > now}
         oldest = now - tuning.REPEATS_KEPT_SECONDS
         automatic.offences = {s: o for s, o in automatic.offences.items() if o.latest > oldest}
         self.publish()
+
+
+def _in_force(rules: Sequence[Decision]) -> dict[Source, Decision]:
+    """The operator's word on a source wins. Without one, the strictest terms of any cause do."""
+    chosen: dict[Source, Decision] = {}
+    for rule in sorted(rules, key=lambda rule: get_args(Cause).index(rule.cause)):
+        other = chosen.get(rule.source)
+        if other is None or not rule.automatic:
+            chosen[rule.source] = rule
+        else:
+            chosen[rule.source] = replace(
+                min(other, rule, key=lambda each: (each.precedence, each.per_minute)),
+                pages_only=rule.pages_only and other.pages_only,
+                on_site=rule.on_site if rule.on_site == other.on_site else "",
+            )
+    return chosen
 
 
 def _cost(source: Source, view: View) -> float:

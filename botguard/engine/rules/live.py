@@ -12,7 +12,7 @@ from botguard.engine.observe.sample import Row, Stream
 from botguard.model.clock import Time
 from botguard.model.events import Applied
 from botguard.model.requests import REFUSALS
-from botguard.model.rules import Action, Rule, burst_for
+from botguard.model.rules import ACTIONS, Action, Decision, burst_for
 from botguard.model.sources import Source
 
 _MINUTES = 10  # that a rule is judged over
@@ -43,11 +43,11 @@ class InNginx:
     def index(self) -> None:
         self._since = {rule[:3]: rule.since for rule in self.rules}
 
-    def since(self, rule: Rule) -> float | None:
+    def since(self, rule: Decision) -> float | None:
         """None unless nginx has the rule, at this rate."""
-        return self._since.get((rule.subject, rule.action, rule.per_minute))
+        return self._since.get((rule.source, rule.action, rule.per_minute))
 
-    def update(self, sent: Iterable[Rule], result: Applied, now: float) -> None:
+    def update(self, sent: Iterable[Decision], result: Applied, now: float) -> None:
         if result.error and not result.live:  # the rules in nginx are as they were
             return
         # An error beside `live` means that some were left out, so no new one is taken for granted.
@@ -62,16 +62,20 @@ class InNginx:
 
 
 class _Minute(NamedTuple):
-    served: dict[tuple[Rule, str], int]  # by rule, and by crawler if it is on a category
+    # Pages by source, and by crawler if the rule is on a category.
+    served: Counter[tuple[Source, str]]
     refused: list[Row]  # matched to their rules only if one is in doubt
+    rules: dict[Source, LiveRule]  # as nginx had them
 
 
 class Leak(NamedTuple):
-    rule: Rule
+    rule: LiveRule
     served: float
 
 
 class LeakFinder:
+    """It goes by what nginx has, so a change of rate neither hides a leak nor fakes one."""
+
     def __init__(self, nginx: InNginx) -> None:
         self._nginx = nginx
         self._minutes: deque[_Minute] = deque(maxlen=_MINUTES)
@@ -86,53 +90,63 @@ class LeakFinder:
         since, self._read_until = min(self._read_until, now), now - _SETTLES_SECONDS
         rows = [row for row in pages.since(since) if row.request.time < self._read_until]
         passed = [row for row in rows if row.request.status not in _NOT_SERVED]
-        minute = _Minute({}, [row for row in rows if row.request.status in REFUSALS])
-        for rule, row in self._met(passed, matcher):
-            key = rule, row.bot.name if row.bot and rule.source.kind == "category" else ""
-            minute.served[key] = minute.served.get(key, 0) + round(row.weight)
-        self._minutes.append(minute)
+        refused = [row for row in rows if row.request.status in REFUSALS]
+        before = self._minutes[-1].rules if self._minutes else {}
+        rules = {rule.source: _continued(rule, before) for rule in self._nginx.rules}
+        self._minutes.append(minute := _Minute(Counter(), refused, rules))
+        for source, row in self._met(passed, matcher):
+            crawler = row.bot.name if row.bot and source.kind == "category" else ""
+            minute.served[source, crawler] += round(row.weight)
         if (over := self._over_their_rates()) or self.leaks:
             self._judge(over, matcher)
 
     def _over_their_rates(self) -> list[Leak]:
-        if sum(sum(minute.served.values()) for minute in self._minutes) <= _STRAY_PAGES:
-            return []
-        served = sum((Counter(minute.served) for minute in self._minutes), Counter())
+        rules, served = self._minutes[-1].rules, Counter[tuple[Source, str]]()
+        for minute in self._minutes:
+            for key, count in minute.served.items():
+                if key[0] in rules and rules[key[0]].since == minute.rules[key[0]].since:
+                    served[key] += count
         return [
-            Leak(rule, count)
-            for (rule, _), count in served.items()
-            if count > _STRAY_PAGES + self._allowed(rule) and self._nginx.since(rule)
+            Leak(rules[source], count)
+            for (source, _), count in served.items()
+            if count > _STRAY_PAGES + self._allowed(rules[source])
         ]
 
-    def _allowed(self, rule: Rule) -> float:
+    def _allowed(self, rule: LiveRule) -> float:
         if rule.action == "challenge" and not self._nginx.unguarded:  # passing it is no fault
             return inf
+        if not ACTIONS[rule.action].has_rate:
+            return 0
+        rate = max(minute.rules.get(rule.source, rule).per_minute for minute in self._minutes)
         # Twice the rate, since impostors, or those who look signed in, have a bucket of their own.
-        allowed = 2 * (len(self._minutes) * rule.per_minute + burst_for(rule.per_minute))
-        return allowed * (rule.action == "throttle")
+        return 2 * (len(self._minutes) * rate + burst_for(rate))
 
     def _judge(self, over: list[Leak], matcher: Matcher) -> None:
         refused = Counter[Source]()
-        for rule, row in self._met(chain(*(each.refused for each in self._minutes)), matcher):
-            refused[rule.subject] += round(row.weight)
+        for source, row in self._met(chain(*(each.refused for each in self._minutes)), matcher):
+            refused[source] += round(row.weight)
         # Once found, a leak stays until the rule is seen to refuse, or has gone.
         self.leaks = {
             source: leak
             for source, leak in self.leaks.items()
-            if not refused[source] and any(source == rule.source for rule in self._nginx.rules)
+            if not refused[source] and source in self._minutes[-1].rules
         }
         for rule, served in over:
-            stopped = refused[rule.subject]
+            stopped = refused[rule.source]
             by_design = self._nginx.shedding and stopped >= served / 3
             if not (stopped if rule.action == "challenge" else by_design):
-                self.leaks[rule.subject] = Leak(rule, served)
+                self.leaks[rule.source] = Leak(rule, served)
 
-    def _met(self, rows: Iterable[Row], matcher: Matcher) -> Iterator[tuple[Rule, Row]]:
+    def _met(self, rows: Iterable[Row], matcher: Matcher) -> Iterator[tuple[Source, Row]]:
         """Those that came under a rule once nginx had it."""
-        live: dict[int, float | None] = {}
         for row in rows:
-            if rule := matcher.match(row.request):
-                if id(rule) not in live:
-                    live[id(rule)] = self._nginx.since(rule)
-                if (since := live[id(rule)]) and row.request.time >= since + _SETTLES_SECONDS:
-                    yield rule, row
+            rule = matcher.match(row.request)
+            live = self._minutes[-1].rules.get(rule.subject) if rule else None
+            if live and row.request.time >= live.since + _SETTLES_SECONDS:
+                yield live.source, row
+
+
+def _continued(rule: LiveRule, before: dict[Source, LiveRule]) -> LiveRule:
+    """At a new rate it is still the same rule."""
+    earlier = before.get(rule.source, rule)
+    return rule._replace(since=earlier.since) if earlier.action == rule.action else rule

@@ -1,15 +1,13 @@
 """What nginx is asked to enforce, and when. Reloads close connections, so they are paced."""
 
-from dataclasses import replace
-
 from botguard.engine.observe.counts import Counts
-from botguard.engine.observe.watched import Watched
 from botguard.engine.policy.exemptions import Exemptions
 from botguard.engine.policy.rates import pass_percent
+from botguard.engine.rules.compile import compile_rules
 from botguard.engine.rules.live import InNginx
 from botguard.model.effects import Enforce
 from botguard.model.events import Applied
-from botguard.model.rules import PASS_PERCENTS, Rule, RuleSet
+from botguard.model.rules import PASS_PERCENTS, Decision, Rule, RuleSet
 from botguard.model.sources import Source
 from botguard.model.text import MINUTE
 
@@ -20,11 +18,11 @@ _NEW_RANGES_AFTER = 15 * MINUTE
 
 
 class ReloadPacer:
-    def __init__(self, counts: Counts, watched: Watched, nginx: InNginx) -> None:
-        self._counts, self._watched, self._nginx = counts, watched, nginx
+    def __init__(self, counts: Counts, nginx: InNginx) -> None:
+        self._counts, self._nginx = counts, nginx
         self._urgent = False
         self._sent: RuleSet | None = None
-        self._sent_rules: list[Rule] = []  # as the rulebook has them
+        self._sent_rules: list[Decision] = []
         self._sent_at = 0.0
         self._unanswered_since: float | None = None
         self._sent_for: object = None  # the watchlist and the addresses that were last looked at
@@ -32,20 +30,6 @@ class ReloadPacer:
         self._saved_up = float(_PROMPT_RELOADS)  # as of `_sent_at`
         self._actions: set[tuple[Source, str]] = set()  # as sent
         self._percents: dict[Source, int] = {}
-
-    def rule_set(self, exemptions: Exemptions) -> RuleSet:
-        in_force = self._counts.watchlist.in_force
-        rules = (self._for_nginx(in_force[source], exemptions) for source in sorted(in_force))
-        return self._watched.rule_set(filter(None, rules))
-
-    def _for_nginx(self, rule: Rule, exemptions: Exemptions) -> Rule | None:
-        rule = replace(rule, pass_percent=self._percents.get(rule.source, rule.pass_percent))
-        if rule.source.kind != "impostor" or self._counts.verification.genuine(rule.source.key):
-            return rule
-        # Nowhere is known to be genuine, so a rule on the impostors is one on the name.
-        name = rule.source._replace(kind="crawler")
-        taken = name in self._counts.watchlist.in_force or exemptions.reason(name, rule.action)
-        return None if taken else replace(rule, source=name)
 
     def skip_pacing(self) -> None:
         """Send the next change at once, whatever it comes from."""
@@ -58,7 +42,7 @@ class ReloadPacer:
             return new_ranges and now >= self._sent_at + _NEW_RANGES_AFTER
         if sent is None or self._urgent or not 0 <= now - self._sent_at < _PACE:
             return True
-        if now - self._sent_at >= _PROMPT_GAP * bool(sent.rules) and self._saved(now) >= 1:
+        if (now - self._sent_at >= _PROMPT_GAP or not sent.rules) and self._saved(now) >= 1:
             in_force = counts.watchlist.in_force
             if any((source, rule.action) not in self._actions for source, rule in in_force.items()):
                 return True
@@ -71,15 +55,18 @@ class ReloadPacer:
         counts = self._counts
         self._sent_for, self._urgent = (counts.watchlist, counts.addresses.version), False
         self._ranges_version = counts.verification.version
-        rule_set = self.rule_set(exemptions)
-        self._actions = {(s, rule.action) for s, rule in counts.watchlist.in_force.items()}
+        in_force = counts.watchlist.in_force
+        rule_set = compile_rules(
+            map(in_force.__getitem__, sorted(in_force)), exemptions, self._percents
+        )
+        self._actions = {(source, rule.action) for source, rule in in_force.items()}
         if rule_set == self._sent:
             return []
         self._saved_up = max(0, self._saved(now) - 1)
         self._sent, self._sent_at = rule_set, now
         self._unanswered_since = self._unanswered_since or now
-        self._sent_rules = list(counts.watchlist.in_force.values())
-        return [Enforce(rule_set)]
+        self._sent_rules = list(in_force.values())
+        return [Enforce(rule_set, in_force)]
 
     def applied(self, result: Applied, now: float) -> None:
         self._unanswered_since = None
@@ -91,14 +78,14 @@ class ReloadPacer:
 
     def on_minute(self, now: float) -> None:
         if self._nginx.shedding and self._sent:
-            throttles = [rule for rule in self._sent.rules if rule.action == "throttle"]
+            throttles = [rule for rule in self._sent.rules if rule.has_rate]
             self._adjust_shed_percents(throttles, int(now // MINUTE))
 
     def _adjust_shed_percents(self, throttles: list[Rule], end: int) -> None:
         """Where nginx can only shed a share of requests, keep that share in step with demand."""
         demands: dict[Source | str, float] = {}
         for rule in throttles:
-            if account := self._counts.ledger.of(rule.source):
+            if account := self._counts.ledger.of(rule.subject):
                 usage, bucket = account.usage(end, 5), rule.bucket or rule.source
                 asked = (usage.pages if rule.pages_only else usage.requests) / 5
                 demands[bucket] = demands.get(bucket, 0) + asked
@@ -109,7 +96,7 @@ class ReloadPacer:
             steps = PASS_PERCENTS.index(wanted) - PASS_PERCENTS.index(rule.pass_percent)
             # Open up a step or two at a time: a pause in a flood is not its end.
             nearer = PASS_PERCENTS[PASS_PERCENTS.index(rule.pass_percent) + min(steps, 2)]
-            percents[rule.source] = nearer if abs(steps) >= 2 else rule.pass_percent
-        if any(percents[rule.source] != rule.pass_percent for rule in throttles):
+            percents[rule.subject] = nearer if abs(steps) >= 2 else rule.pass_percent
+        if any(percents[rule.subject] != rule.pass_percent for rule in throttles):
             self._sent_for = None
         self._percents = percents

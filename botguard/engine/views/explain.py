@@ -7,11 +7,11 @@ from typing import TypedDict, cast
 from botguard.engine import tuning
 from botguard.engine.identify.limits import client_readings
 from botguard.engine.identify.profile import has_crawler_limits
-from botguard.engine.matching import Matcher
 from botguard.engine.observe.accounts import Account
 from botguard.engine.policy.commands import usual_share
 from botguard.engine.policy.targets import find_source
 from botguard.engine.policy.view import View
+from botguard.engine.rules.compile import compile_rules
 from botguard.engine.rules.live import InNginx
 from botguard.model.addresses import NetworkSet, client_of
 from botguard.model.bots import Bot
@@ -20,7 +20,7 @@ from botguard.model.history import PastRule
 from botguard.model.owners import owner_label
 from botguard.model.requests import Request
 from botguard.model.rule_text import past_rule_phrase, rule_phrase, undo_command
-from botguard.model.rules import Rule, RuleSet
+from botguard.model.rules import Decision
 from botguard.model.sources import Source, Trait
 from botguard.model.status import RuleStatus, rule_status
 from botguard.model.targets import ASSET, EXEMPT, PAGE
@@ -38,13 +38,10 @@ class Explanation(TypedDict):
 
 
 class Explainer:
-    def __init__(
-        self, view: View, rule_set: RuleSet, nginx: InNginx, ended: Sequence[PastRule]
-    ) -> None:
+    def __init__(self, view: View, nginx: InNginx, ended: Sequence[PastRule]) -> None:
         self._ended = ended
         self._nginx = nginx
         self._view = view
-        self._rule_set = rule_set
         self._counts = view.counts
         self._settings = view.settings
         self._directory = view.exemptions.directory
@@ -70,8 +67,7 @@ class Explainer:
         return self._finish(source.label(), source, facts, rule, ended)
 
     def request(self, request: Request) -> Explanation:
-        rules, targets = self._rule_set, self._settings.pages.targets()
-        matcher = Matcher(rules, self._settings.clients, targets, self._directory)
+        matcher, targets = self._view.found.matchers.in_force(), self._view.found.matchers.targets
         address, bot = matcher.client_address(request), self._directory.classify(request.agent)
         via = f", forwarded by {request.address}" if address != request.address else ""
         kind = _KINDS[targets.kind(request.target)]
@@ -81,7 +77,8 @@ class Explainer:
             **self._crawler(bot, address),
             **self._owner(Source("client", address)),
         }
-        rule = matcher.match(request)
+        met = matcher.match(request)
+        rule = self._view.rules.in_force[met.subject] if met else None
         client = source = Source("client", client_of(address) or "127.0.0.1")
         senders = [client, Source("agent", request.agent)]
         senders += [Source("crawler", bot.name)] if bot else []
@@ -93,19 +90,20 @@ class Explainer:
             )
         )
         if rule:
-            source = rule.subject
+            source = rule.source
         elif bot and bot.pattern and bot.category != "tool":
             source = Source("crawler", bot.name)
         return self._finish(f"The request of {iso(request.time)}", source, facts, rule, ended)
 
-    def _covering(self, source: Source, account: Account | None) -> Rule | None:
+    def _covering(self, source: Source, account: Account | None) -> Decision | None:
         """A rule on part of its requests, or on something that it is part of."""
         rules = self._view.rules.in_force
         if narrowed := [rule for rule in rules.values() if rule.source.whole == source]:
             return narrowed[0]
         wider = self._wider(source)
-        for rule in self._rule_set.rules if source.kind == "crawler" else rules.values():
-            if wider(rule.source) and source.key not in rule.excepted:
+        for rule in (rule for rule in rules.values() if wider(rule.source)):
+            compiled = compile_rules([rule], self._view.exemptions).rules
+            if source.kind != "crawler" or any(source.key not in r.excepted for r in compiled):
                 return rule
         if source.matched_by != "address" or self._counts.addresses.allows_all(source.key):
             return None
@@ -160,7 +158,7 @@ class Explainer:
         subject: str,
         source: Source,
         facts: dict[str, str],
-        rule: Rule | None,
+        rule: Decision | None,
         ended: list[PastRule],
     ) -> Explanation:
         if rule and rule.expires is not None and rule.expires <= self._now:
@@ -178,7 +176,7 @@ class Explainer:
                 facts["Reason"] = self._why_none(source)
         else:
             enforcing = self._settings.mode == "enforce" or rule.action == "allow"
-            facts["Rule"] = f"{rule.subject.label()}: {rule_phrase(rule, self._now, enforcing)}"
+            facts["Rule"] = f"{rule.source.label()}: {rule_phrase(rule, self._now, enforcing)}"
             if self._settings.mode == "enforce" and not live:
                 facts["Rule"] += " (pending: nginx does not have it)"
             if rule.automatic:
@@ -245,7 +243,7 @@ def _ended_phrase(rule: PastRule) -> str:
     )
 
 
-def _step(rule: Rule) -> str:
+def _step(rule: Decision) -> str:
     if rule.cause == "limit":
         return "a fixed limit, which holds whatever the pressure"
     if rule.action == "challenge":

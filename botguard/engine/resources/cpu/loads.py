@@ -6,7 +6,7 @@ from botguard.engine.observe.accounts import Account, Usage
 from botguard.engine.observe.counts import Counts
 from botguard.engine.resources.cpu.history import SLOT, CpuHistory
 from botguard.engine.resources.pressure import Demand
-from botguard.model.rules import Rule
+from botguard.model.rules import Decision
 from botguard.model.text import MINUTE
 
 _MINUTES, _LATEST_MINUTES = 30, 5  # that demand is measured over, and spending
@@ -58,7 +58,7 @@ class Loads:
         return Demand(account, wanted, each, each * served)
 
 
-def _is_effective(rule: Rule, account: Account) -> bool:
+def _is_effective(rule: Decision, account: Account) -> bool:
     """While observing, or if a rule fails, what is really served must still count."""
     latest = account.usage(account.newest + 1, 2)
     within = latest.refused_pages > 0 or latest.pages <= 2 * rule.per_minute
