@@ -57,7 +57,7 @@ def test_an_alert_waits_for_a_new_rate_too_and_states_none_that_nginx_never_had(
     assert "Throttled to 1 page/min" in guard.alerts[1].text
     assert guard.journal == ["GPTBot throttled", "ClaudeBot throttled"]
 
-    guard.ask(600, crawler_agent("GPTBot"), status=429)
+    guard.ask(600, crawler_agent("GPTBot"), ago=5)
     guard.skip(30)
     assert (guard.rules["GPTBot"].per_minute, len(guard.journal)) == (16, 2)
     guard.skip(30)
@@ -135,9 +135,9 @@ def test_a_change_of_rate_does_not_hide_a_leak():
 
 def test_nor_does_one_change_after_another():
     guard = Guard()
-    for rate in range(1, 11):
+    for rate in range(20, 30):
         guard.give("throttle", "ClaudeBot", per_minute=rate)
-        guard.wait(2 * MINUTE, each=lambda: guard.ask(5))
+        guard.wait(2 * MINUTE, each=lambda: guard.ask(30))
     assert guard.engine.status()["problems"] == ["The rule on ClaudeBot is not working"]
 
 

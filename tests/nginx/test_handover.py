@@ -12,7 +12,7 @@ from botguard.cli.main import main
 from botguard.crawlers.directory import CrawlerDirectory
 from botguard.model.events import Applied
 from botguard.model.rules import MAX_NETWORKS, MAX_OWNER_NETWORKS, MAX_RULES, RuleSet
-from botguard.model.sources import MAX_AGENT_BYTES, Source
+from botguard.model.sources import MAX_AGENT_BYTES
 from botguard.nginx import oneshot
 from botguard.nginx.check import screen
 from botguard.nginx.handover import (
@@ -61,7 +61,7 @@ def test_rules_arrive_as_they_were_sent(state):
 def test_the_largest_rule_set_fits(state):
     longest = ("2001:1db8:aaaa:bbbb:cccc:dddd:eeee:ffff/128",)
     agent = "\udcff" * MAX_AGENT_BYTES  # six bytes each in JSON
-    worst = rule("agent", agent, site="a.example", decided_for=Source("agent", agent))
+    worst = rule("agent", agent, site="a" * 253)
     owner = rule("owner", "AS64500", networks=longest * MAX_OWNER_NETWORKS)
     sent = RuleSet((owner, *[worst] * (MAX_RULES - 1)), *[longest * MAX_NETWORKS] * 3)
     hand_over(state, sent)

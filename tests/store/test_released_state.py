@@ -167,6 +167,11 @@ def test_the_second_opens_whole_and_again_once_upgraded(tmp_path):
     expected = facts_of(SECOND)
     restarted = expected["after_a_restart"]
     del restarted["history"]["incidents"]  # the stand-ins that caused some of them are gone
+    # What that release left unread is read from the ordinary log, which does not name its site.
+    blog = restarted["history"]["sites"][0]
+    restarted["history"]["sites"][0] = {key: blog[key] - UNREAD for key in ("requests", "pages")}
+    restarted["status"]["sites"][0] = {"name": BLOG}
+    del restarted["status"]["sources"][1]["mostly"]
     kept = {key: expected["status"][key] for key in ("pressure", "rules", "silenced_until")}
     for rule in kept["rules"]:
         if rule["origin"] == "config":

@@ -1,6 +1,7 @@
 """Every log that the settings match, read in time order and in bounded rounds."""
 
 import os
+import re
 import time
 from binascii import crc32
 from collections.abc import Iterator, Mapping
@@ -57,6 +58,7 @@ class Follower:
             for path, log in self.logs.items()
             if not log.whole
         ]
+        self._counted_until = _counted_by_pairing(positions)
         self._last_seen: dict[str, float] = {}
         self._matches: set[str] = set()
         self._repeats: set[str] = set()
@@ -123,6 +125,8 @@ class Follower:
                 if times and self._has_stopped(path, log, max(times)):
                     own.interrupt()
                 table = table.where(own.others_that_count(log.path, table.columns.times))
+            if times and times[0] < self._counted_until:
+                table = table.where([time >= self._counted_until for time in table.columns.times])
             table = table.where(self.sites.first_hops(log.path, table.columns.addresses))
         log.passed_over = 0 if table.line_numbers else log.passed_over + len(block)
         requests = table.columns.requests(log.parser.site_of)
@@ -231,6 +235,13 @@ def _own_logs(settings: Logs, positions: Mapping[str, str]) -> dict[str, Followe
             if rotated(settings.own).exists() or os.stat(path).st_size > FIRST_READ_BYTES:
                 logs[path].interrupt()  # it will not be read from its beginning
     return logs
+
+
+def _counted_by_pairing(positions: Mapping[str, str]) -> int:
+    """Version 2 listed the requests that it had counted before their ordinary lines came, each as
+    a second and a checksum. This is the second after the last of them."""
+    seconds = re.findall(r" ([0-9a-f]{8})[0-9a-f]{8}", positions.get("twins:", ""))
+    return max((int(second, 16) + 1 for second in seconds), default=0)
 
 
 def _matches(path: str, pattern: str) -> bool:
