@@ -35,15 +35,19 @@ class HeavyTable:
 
     def prune_if_full(self) -> None:
         if len(self.weights) >= CAPACITY:
-            kept = self._top(_KEPT)
+            self.keep(_KEPT)
+
+    def keep(self, count: int) -> None:
+        if len(self.weights) > count:
+            kept = self._top(count)
             self.weights = {key: self.weights[key] for key in kept}
             self.last_bot = {key: self.last_bot[key] for key in kept if key in self.last_bot}
             self._owner = {key: self._owner[key] for key in kept if key in self._owner}
             self._never_dropped = set(filter(self._is_exact, kept))
 
-    def heaviest(self, owners: Owners = NO_OWNERS) -> list[Heavy]:
+    def heaviest(self, owners: Owners = NO_OWNERS, count: int = LISTED) -> list[Heavy]:
         rows = []
-        for key in self._top(LISTED):
+        for key in self._top(count):
             load, bot = load_of(self.weights[key]), self.last_bot.get(key, "")
             number = self._owner.get(key, 0)
             label = owner_label(owners, number) if number else ""

@@ -77,7 +77,11 @@ class Suspects:
             *self._crawlers(tools=True),
             *self._floods(has_agents),
         ]
-        return sorted(found, key=lambda s: -max(self.by_day(s).values()) / (1 + (s.kind == "own")))
+        return sorted(found, key=self._rank, reverse=True)
+
+    def _rank(self, suspect: Suspect) -> float:
+        pages = max(self.by_day(suspect).values())
+        return pages / 2 if suspect.kind == "own" else pages
 
     def by_day(self, suspect: Suspect) -> dict[int, float]:
         """Its pages on each day."""

@@ -115,7 +115,8 @@ class Tally:
         for text, count in Counter(logged).items():
             if text.isdigit():
                 self._statuses[int(text)] += count
-                refusals |= {text} if int(text) in REFUSALS else set()
+                if int(text) in REFUSALS:
+                    refusals.add(text)
         return list(map(refusals.__contains__, logged)) if refusals else []
 
     def _count_hours(self, hours: list[int], weights: list[int]) -> None:

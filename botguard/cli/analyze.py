@@ -13,7 +13,7 @@ from botguard.analysis.findings import about_credits
 from botguard.analysis.next_steps import Arguments
 from botguard.analysis.selection import Selection, parse_client, parse_path
 from botguard.analysis.sites import site_name
-from botguard.cli.log_files import named_or_hosts_logs
+from botguard.cli.log_files import ReadProgress, format_option, named_or_hosts_logs
 from botguard.cli.options import check_output, config_option, html_option, json_option, show, warn
 from botguard.cli.period import parsed, period_options, read_period
 from botguard.crawlers.directory import CrawlerDirectory
@@ -25,7 +25,6 @@ from botguard.owners.source import open_owners
 from botguard.report.analysis import Analysis, Grouping
 from botguard.report.analysis_data import analysis_csv, analysis_json
 from botguard.report.analysis_report import analysis_report
-from botguard.report.progress import ReadProgress
 from botguard.settings.load import load_settings
 from botguard.settings.schema import Settings
 
@@ -43,9 +42,7 @@ from botguard.settings.schema import Settings
 @click.option(
     "--top", type=click.IntRange(1), default=15, metavar="N", help="Crawlers to show. [default: 15]"
 )
-@click.option(
-    "--format", "formats", multiple=True, metavar="F", help="An nginx log_format, if not detected."
-)
+@format_option
 @click.option("--credits", is_flag=True, help="Add this host's CPU credits, from CloudWatch.")
 @json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, for a spreadsheet.")

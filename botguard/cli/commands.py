@@ -1,6 +1,7 @@
 """`botguard block`, `throttle`, `challenge`, `allow`, `release` and `silence`."""
 
 import secrets
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,6 @@ TARGET is one of:
   a path        '/shop/**', '/?s'     a rule, as `botguard status` names it
 """
 
-_target = click.argument("target")
 _site = click.option("--site", default="", metavar="NAME", help="Only on this server_name.")
 _path = click.option(
     "--path", default="", metavar="PATTERN", help="Only on these paths, such as '/shop/**'."
@@ -41,14 +41,13 @@ _force = click.option(
 _note = click.option("--note", default="", help="Why, for `status` and `explain` to show.")
 
 
-@click.command(epilog=_TARGETS)
-@_target
-@_site
-@_path
-@_for
-@_note
-@_force
-@config_option
+def _makes_a_rule(function: Callable[..., None]) -> click.Command:
+    for option in (config_option, _force, _note, _for, _path, _site, click.argument("target")):
+        function = option(function)
+    return click.command(epilog=_TARGETS)(function)
+
+
+@_makes_a_rule
 def block(**options: Any) -> None:
     """Refuse TARGET with 403.
 
@@ -60,10 +59,7 @@ def block(**options: Any) -> None:
     _give("block", **options)
 
 
-@click.command(epilog=_TARGETS)
-@_target
-@_site
-@_path
+@_makes_a_rule
 @click.option(
     "--rate",
     "per_minute",
@@ -71,10 +67,6 @@ def block(**options: Any) -> None:
     metavar="N",
     help="Pages a minute. [default: crawlers.throttle_per_minute]",
 )
-@_for
-@_note
-@_force
-@config_option
 def throttle(**options: Any) -> None:
     """Answer TARGET with 429 above a rate.
 
@@ -86,14 +78,7 @@ def throttle(**options: Any) -> None:
     _give("throttle", **options)
 
 
-@click.command(epilog=_TARGETS)
-@_target
-@_site
-@_path
-@_for
-@_note
-@_force
-@config_option
+@_makes_a_rule
 def challenge(**options: Any) -> None:
     """Let TARGET load pages only in a real browser, which passes unaided.
 
@@ -107,14 +92,7 @@ def challenge(**options: Any) -> None:
     _give("challenge", **options)
 
 
-@click.command(epilog=_TARGETS)
-@_target
-@_site
-@_path
-@_for
-@_note
-@_force
-@config_option
+@_makes_a_rule
 def allow(**options: Any) -> None:
     """Keep every rule off TARGET.
 

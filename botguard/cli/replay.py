@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from botguard.cli.log_files import named_or_hosts_logs
+from botguard.cli.log_files import format_option, named_or_hosts_logs
 from botguard.cli.options import check_output, config_option, html_option, json_option, show, warn
 from botguard.crawlers.directory import CrawlerDirectory
 from botguard.discovery.search import search
@@ -40,9 +40,7 @@ _OUTPUT = click.Path(dir_okay=False, path_type=Path)
     help="All other load, as a share of the instance. [default: as learned on this host, else 0]",
 )
 @click.option("--refused", type=_OUTPUT, help="Write each refused line here, after its action.")
-@click.option(
-    "--format", "formats", multiple=True, metavar="F", help="An nginx log_format, if not detected."
-)
+@format_option
 @html_option
 @json_option
 @config_option

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from botguard.cli import trial
+from botguard.cli import run
 from botguard.cli.main import main
 from botguard.daemon import log_search
 from botguard.daemon.log_search import LOOK_SECONDS, PATIENCE_SECONDS
@@ -158,11 +158,11 @@ def test_a_format_with_no_path_refuses_nobody_and_is_named(start, tmp_path):
 def test_an_ordinary_user_gets_a_trial_beside_an_installed_guard(tmp_path, monkeypatch, settings):
     installed = tmp_path / "botguard.toml"
     installed.write_text(settings.format(tmp_path))
-    for module in (load, trial):
+    for module in (load, run):
         monkeypatch.setattr(module, "DEFAULT_PATH", installed)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "home"))
-    assert trial.trial_settings() is None  # for its owner
+    assert run.trial_settings() is None  # for its owner
     monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
     monkeypatch.setattr(os, "access", lambda path, mode: False)
-    own = load.load_settings(trial.trial_settings())
+    own = load.load_settings(run.trial_settings())
     assert (own.mode, own.state_dir) == ("observe", tmp_path / "home/botguard")
