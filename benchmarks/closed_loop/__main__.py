@@ -32,7 +32,7 @@ def main() -> None:
     missed = False
     for name in options.parts:
         measure, balance = PARTS[name]
-        print(f"{name}, from a balance of {balance} of {CAP}", flush=True)
+        print(f"{name}, from a balance of {balance} of {CAP:g}", flush=True)
         for met, figures in measure(options.speed, balance):
             print("met   " if met else "MISSED", figures, flush=True)
             missed |= not met

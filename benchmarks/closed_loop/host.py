@@ -16,7 +16,9 @@ from unittest.mock import patch
 from benchmarks.closed_loop.scaled import FastClock, host_cpu_seconds
 from botguard.engine.earlier import learn_usual
 from botguard.engine.state.sections import EngineState
+from botguard.model.instances import INSTANCE_TYPES
 from botguard.model.text import DAY, HOUR, MINUTE
+from botguard.replay.host import PERIOD, balance_after
 from botguard.settings.schema import Settings
 from botguard.store.store import Store
 from tests.support.aws import FakeAws
@@ -26,8 +28,8 @@ from tests.support.people import site
 from tests.support.traffic import START, directory
 
 PAGE_SECONDS = 0.06
-EARNED, CAP = 12, 288
-PERIOD = 5 * MINUTE  # of CloudWatch's points, and of the guard's reviews
+INSTANCE = INSTANCE_TYPES["t4g.micro"]
+EARNED, CAP = INSTANCE.earned_per_hour, INSTANCE.max_balance
 _QUIET_SPENDING = 5  # credits an hour: about what a visitor a second costs, with the guard
 TITLE = "The site"
 ASSETS = ("/theme/style.css", "/theme/site.js", "/theme/header.svg")
@@ -170,9 +172,10 @@ def _publishing(host: Host, aws: FakeAws, balance: float) -> Iterator[None]:
     def publish() -> None:
         while not done.wait(-clock.wall() % PERIOD / clock.speed):
             now = clock.wall()
-            left = balance + EARNED * (now - began) / HOUR - (host.credits_spent() - spent)
+            work = (host.credits_spent() - spent) * MINUTE
+            left = balance_after(INSTANCE, balance, now - began, work)
             # A point bears the time at which its period began.
-            aws.put_balance([((round(now / PERIOD) - 1) * PERIOD, min(left, CAP))])
+            aws.put_balance([((round(now / PERIOD) - 1) * PERIOD, left)])
 
     thread = Thread(target=publish)
     thread.start()

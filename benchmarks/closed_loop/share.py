@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 from random import Random
 
-from benchmarks.closed_loop.host import ASSETS, CAP, EARNED, PAGE_SECONDS, PERIOD, running_host
+from benchmarks.closed_loop.host import ASSETS, CAP, EARNED, PAGE_SECONDS, running_host
 from benchmarks.closed_loop.load import arriving
 from benchmarks.closed_loop.phases import TARGET
 from botguard.model.text import HOUR, MINUTE
+from botguard.replay.host import PERIOD
 from tests.support.daemon import CLAUDEBOT
 from tests.support.people import in_the_cloud
 

@@ -12,8 +12,7 @@ from botguard.crawlers.directory import CrawlerDirectory
 from botguard.discovery.search import search
 from botguard.model.errors import BotguardError
 from botguard.owners.source import open_owners
-from botguard.replay.figures import host_model
-from botguard.replay.logs import replay_logs
+from botguard.replay.logs import host_model, replay_logs
 from botguard.report.replay import replay_json, replay_report
 from botguard.settings.load import load_settings
 

@@ -8,7 +8,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from botguard.crawlers.lesser_ai import LESSER_AI
 from botguard.crawlers.signature import listed
 from botguard.model.bots import Bot, Category, Signature
 
@@ -28,6 +27,104 @@ _CATEGORIES: dict[str, Category] = {
 # The package files these under "seo". They act for others, and must not be slowed as crawlers.
 _DELIVERS = re.compile(r"hook|payment|callback|callout|billing|event api|prefetch")
 _LITERAL = re.compile(r"\^?(?:[^\\\[\]()|*+?{}$^]|\\\W)+")
+
+# AI crawlers that the package lacks or files wrongly, each with its operator where that is known.
+# Names that people's own programs also send, such as "Code", "Cursor" and "OpenAI", are left out.
+LESSER_AI: dict[Category, dict[str, str]] = {
+    "ai-training": {
+        "AgentDataBot": "",
+        "AgentTimes": "The Agent Times",
+        "aiHitBot": "aiHit",
+        "Awario": "Awario",
+        "bedrockbot": "Amazon",
+        "BixelBot": "",
+        "BuddyBot": "",
+        "CloudflareBrowserRenderingCrawler": "Cloudflare",
+        "CloudVertexBot": "Google",
+        "Cotoyogi": "ROIS",
+        "CragCrawler": "CragSoftware",
+        "Crawlspace": "Crawlspace",
+        "Datenbank Crawler": "netEstate",
+        "DoubaoBot": "ByteDance",
+        "Echobot Bot": "",
+        "ERNIEBot": "Baidu",
+        "Factset_spyderbot": "FactSet",
+        "FriendlyCrawler": "",
+        "ICC-Crawler": "NICT",
+        "KimiBot": "Moonshot AI",
+        "KlaviyoAIBot": "Klaviyo",
+        "LAIONDownloader": "LAION",
+        "Linguee Bot": "Linguee",
+        "MistralAI-Training": "Mistral AI",
+        "Mozilla-Tabstack": "Mozilla",
+        "MyCentralAIScraperBot": "",
+        "NagetBot": "Naget",
+        "netEstate Imprint Crawler": "netEstate",
+        "omgilibot": "Webz.io",
+        "Panscient": "Panscient",
+        "Poseidon Research Crawler": "Poseidon Research",
+        "QuillBot": "QuillBot",
+        "QwenBot": "Alibaba",
+        "Reflectionbot": "Reflection",
+        "Sidetrade indexer bot": "Sidetrade",
+        "Terra Cotta": "Ceramic AI",
+        "VelenPublicWebCrawler": "Velen",
+        "webzio": "Webz.io",
+        "WRTNBot": "Wrtn",
+        "YandexAdditional": "Yandex",
+        "YandexAdditionalBot": "Yandex",
+    },
+    "ai-search": {
+        "AIWebIndex": "Lyrenth",
+        "amazon-kendra": "Amazon",
+        "amazon-QBusiness": "Amazon",
+        "Andibot": "Andi",
+        "Anomura": "Direqt",
+        "atlassian-bot": "Atlassian",
+        "Channel3Bot": "Channel3",
+        "Cloudflare-AutoRAG": "Cloudflare",
+        "ExaSearchBot": "Exa",
+        "iAskBot": "iAsk",
+        "iaskspider": "iAsk",
+        "KeenableBot": "Keenable",
+        "Kimi-SearchBot": "Moonshot AI",
+        "LinerBot": "Liner",
+        "LinkupBot": "Linkup",
+        "MistralAI-Index": "Mistral AI",
+        "OAI-AdsBot": "OpenAI",
+        "PhindBot": "Phind",
+        "Querit-SearchBot": "Querit",
+        "QueritBot": "Querit",
+        # Said to fetch for users, but named as crawlers, so they keep a crawler's limits.
+        "TongyiBot": "Alibaba",
+        "YiyanBot": "Baidu",
+        "ZanistaBot": "",
+    },
+    "ai-user": {
+        "Amazon-Bedrock-AgentCore-Browser": "Amazon",
+        "AmazonBuyForMe": "Amazon",
+        "ChatGPT Agent": "OpenAI",
+        "Claude-Code": "Anthropic",
+        "Devin": "Cognition",
+        "GeistHaus-PageFetcher": "GeistHaus",
+        "Google-Firebase": "Google",
+        "Google-Gemini-CLI": "Google",
+        "GoogleAgent-Mariner": "Google",
+        "GoogleAgent-URLContext": "Google",
+        "kagi-fetcher": "Kagi",
+        "Kimi-Agent": "Moonshot AI",
+        "Kimi-User": "Moonshot AI",
+        "Manus-User": "Butterfly Effect",
+        "NotebookLM": "Google",
+        "NovaAct": "Amazon",
+        "opencode": "",
+        "qodercli": "Qoder",
+        "Shap-User": "Parallel",
+        "Trae": "ByteDance",
+        "TwinAgent": "Twin",
+        "UseAI": "",
+    },
+}
 
 
 def lesser_crawlers() -> Iterator[Signature]:

@@ -68,8 +68,7 @@ class RangeFeeds:
         failures, fresh = [], {}
         for url in due:
             source = self._verify.source(url)
-            result = results.get(source, "the download did not finish")
-            if isinstance(result, str):
+            if isinstance(result := results[source], str):
                 failures.append(f"{source}: {result}")
             else:
                 fresh[url] = _Copy(now, tuple(result))
@@ -87,9 +86,9 @@ class RangeFeeds:
 def fetch_cdn(name: str, settings: Settings) -> list[str]:
     """Fresh from the publisher: root must not trust a copy that the daemon could have written."""
     urls = [settings.verify.source(url) for url in CDN_FEEDS[name]]
-    results, networks = _fetch(urls), []
-    for url in urls:
-        if isinstance(result := results.get(url, "the download did not finish"), str):
+    networks = []
+    for url, result in _fetch(urls).items():
+        if isinstance(result, str):
             raise BotguardError(f"cannot get {name}'s ranges from {url}: {result}")
         networks += result
     return networks
@@ -109,7 +108,7 @@ def _joined(
 
 
 def _fetch(urls: list[str]) -> dict[str, list[str] | str]:
-    results: dict[str, list[str] | str] = {}
+    results: dict[str, list[str] | str] = dict.fromkeys(urls, "the download did not finish")
     patience = SECONDS_EACH * len(urls) + 60
     with suppress(ChildError):  # the lists that came before it are still good
         results.update(each_in_child(fetch_each, urls, SECONDS_EACH, timeout=patience))

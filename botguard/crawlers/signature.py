@@ -25,10 +25,15 @@ def listed(bot: Bot, text: str, doubtful: bool = False) -> Signature:
     anchored, text = text.startswith("^"), text.removeprefix("^")
     lowered = text.lower()
     doubtful = doubtful and not anchored and not _NAMES_A_ROBOT.search(lowered)
-    start = "^" if anchored else NOT_CITED + "(?<![a-z])" * text[0].isalpha()
-    # An address cites a crawler too: "+claudebot@anthropic.com".
-    after = "(?![a-z@])" * text[-1].isalpha() + _NOT_A_WEBKIT_APP * (doubtful and text.istitle())
-    pattern = _NOT_A_PERSONS * doubtful + start + literal(text) + after
+    start, after = ("^" if anchored else NOT_CITED), ""
+    if text[0].isalpha() and not anchored:
+        start += "(?<![a-z])"
+    if text[-1].isalpha():
+        after = "(?![a-z@])"  # an address cites a crawler too: "+claudebot@anthropic.com"
+    if doubtful:
+        start = _NOT_A_PERSONS + start
+        after += _NOT_A_WEBKIT_APP if text.istitle() else ""
+    pattern = start + literal(text) + after
     return Signature(lowered, replace(bot, pattern=pattern), anchored, doubtful, after)
 
 

@@ -3,7 +3,6 @@
 import io
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol, cast
@@ -131,9 +130,7 @@ def read_blocks(
     """
     rest = b""
     try:
-        with ExitStack() as stack:
-            file = stack.enter_context(_open_file(Path(path)))
-            log = stack.enter_context(_decompressed(file))
+        with _open_file(Path(path)) as file, _decompressed(file) as log:
             while chunk := log.read1(BLOCK_BYTES):
                 end = chunk.rfind(b"\n") + 1
                 if end:

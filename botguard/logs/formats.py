@@ -60,6 +60,7 @@ _PREFIX = re.compile(
     re.ASCII,
 )
 _COLOUR = re.compile(r"\x1b\[[0-9;]*+[mK]")  # a web server would have escaped it
+_layout = cache(Layout)  # so that files share its compiled regexes
 
 
 def layouts_for(formats: Iterable[str]) -> list[AnyLayout]:
@@ -77,21 +78,12 @@ def why_unusable(log_format: str) -> str:
 
 
 def _layouts(log_format: str) -> tuple[AnyLayout, ...]:
-    if log_format.lower() in _NAMES_OF_AUTO:
-        return (*_usual_layouts(), KeyedLayout())
-    return (_own_layout(log_format),)
-
-
-@cache
-def _own_layout(log_format: str) -> Layout:
-    return Layout(log_format, own=True, any_tail=False)
-
-
-@cache
-def _usual_layouts() -> tuple[Layout, ...]:
+    if log_format.lower() not in _NAMES_OF_AUTO:
+        return (_layout(log_format, own=True, any_tail=False),)
     return (
-        *(Layout(text, own=False, any_tail=True) for text in _WITH_ANY_TAIL),
-        *(Layout(text, own=False, any_tail=False) for text in _EXACT),
+        *(_layout(text, own=False, any_tail=True) for text in _WITH_ANY_TAIL),
+        *(_layout(text, own=False, any_tail=False) for text in _EXACT),
+        KeyedLayout(),
     )
 
 

@@ -171,7 +171,7 @@ class Layout:
         if not loose:
             return f'[^"{re.escape(after[0])}]*+'
         # A space after a comma is inside a list. Apache writes an empty user name as "".
-        in_list = "(?<!,)" * (after[0] == " " and "forwarded_for" in self._variables[index])
+        in_list = "(?<!,)" if after[0] == " " and "forwarded_for" in self._variables[index] else ""
         return f'(?>(?:""|[^"]*?){in_list}(?={self._fixed_text_after(index)}))'
 
     def _fixed_text_after(self, index: int) -> str:

@@ -4,11 +4,11 @@ from collections import deque
 from dataclasses import dataclass
 
 from botguard.model.events import CloudWatchPoints, CreditPoint, Event, HostSample, Instance
-from botguard.model.instances import InstanceType
+from botguard.model.instances import CreditMode, InstanceType
 from botguard.model.replay import Curve, HostModel
 from botguard.model.text import HOUR, MINUTE
 
-_PERIOD = 5 * MINUTE
+PERIOD = 5 * MINUTE  # of CloudWatch's points
 _MAX_POINTS = 2000
 _EMPTY = 0.01
 
@@ -22,17 +22,23 @@ class Stretch:
     refused: int = 0
 
 
+def balance_after(kind: InstanceType, balance: float, seconds: float, cpu_seconds: float) -> float:
+    """Once so many seconds have passed, in which so much work was asked of the instance."""
+    spent = min(cpu_seconds, kind.vcpus * seconds) / MINUTE
+    gained = (kind.earned_per_hour or 0) * seconds / HOUR - spent
+    return max(0, min(kind.max_balance, balance + gained))
+
+
 class Credits:
-    def __init__(self, kind: InstanceType) -> None:
-        self.balance = self.cap = kind.max_balance
+    def __init__(self, kind: InstanceType, balance: float | None) -> None:
+        self.kind = kind
+        self.balance = kind.max_balance if balance is None else balance
         self.curve = Curve(self.balance)
         self.latest: deque[tuple[float, float]] = deque(maxlen=HOUR // MINUTE + 1)
-        self._earned = kind.earned_per_hour or 0
-        self._spacing = float(_PERIOD)
+        self._spacing = float(PERIOD)
 
     def spend(self, now: float, elapsed: float, cpu_seconds: float) -> None:
-        gained = self._earned * elapsed / HOUR - cpu_seconds / MINUTE
-        self.balance = max(0, min(self.cap, self.balance + gained))
+        self.balance = balance_after(self.kind, self.balance, elapsed, cpu_seconds)
         self.latest.append((now, self.balance))
         curve = self.curve
         if self.balance < curve.lowest:
@@ -46,9 +52,13 @@ class Credits:
 
 
 class ModelledHost:
-    def __init__(self, model: HostModel) -> None:
-        self.guarded, self.unguarded = Credits(model.type), Credits(model.type)
+    def __init__(
+        self, model: HostModel, balance: float | None = None, mode: CreditMode = "standard"
+    ) -> None:
+        """With no `balance` it starts with a full one."""
+        self.guarded, self.unguarded = Credits(model.type, balance), Credits(model.type, balance)
         self.model = model
+        self._instance = Instance(model.type, mode)
         self.stretches = [Stretch()]
         self._sampled_at = 0.0
         self._cpu_seconds = 0.0
@@ -59,8 +69,8 @@ class ModelledHost:
         self._sampled_at = now
         for side in (self.guarded, self.unguarded):
             side.latest.append((now, side.balance))
-        events: list[Event] = [Instance(self.model.type, "standard"), self._sample(now, 0)]
-        return [*events, CloudWatchPoints([CreditPoint(now, self.guarded.balance)])]
+        published = CloudWatchPoints([CreditPoint(now, self.guarded.balance)])
+        return [self._instance, self._sample(now, 0), published]
 
     def background_seconds(self, start: float, end: float) -> float:
         return self.model.background_percent / 100 * self.model.type.vcpus * (end - start)
@@ -68,22 +78,18 @@ class ModelledHost:
     def sample(self, now: float, served: int, refused: int, sent: int) -> list[Event]:
         """The pages served and refused, and the bytes sent, are running totals."""
         model, elapsed = self.model, now - self._sampled_at
-        most = model.type.vcpus * elapsed
-        used = (
-            self.background_seconds(self._sampled_at, now)
-            + (served - self._served) * model.cpu_per_page
-        )
-        wanted = min(most, used + (refused - self._refused) * model.cpu_per_page)
-        used = min(most, used)
+        used = self.background_seconds(self._sampled_at, now)
+        used += (served - self._served) * model.cpu_per_page
+        wanted = used + (refused - self._refused) * model.cpu_per_page
         self._note_pages(elapsed, served - self._served, refused - self._refused)
         self._sampled_at, self._served, self._refused = now, served, refused
-        self._cpu_seconds += used
+        self._cpu_seconds += min(used, model.type.vcpus * elapsed)
         events: list[Event] = [self._sample(now, sent)]
         if not model.type.earned_per_hour:
             return events
         self.guarded.spend(now, elapsed, used)
         self.unguarded.spend(now, elapsed, wanted)
-        if now % _PERIOD == 0:  # CloudWatch gives each point a period late
+        if now % PERIOD == 0:  # CloudWatch gives each point a period late
             if self._unpublished:
                 events.append(CloudWatchPoints([self._unpublished]))
             self._unpublished = CreditPoint(now, self.guarded.balance)

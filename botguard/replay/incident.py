@@ -103,4 +103,4 @@ def write_incident(folder: Path, seed: int = 1) -> None:
         if age <= -2:
             (folder / f"access.log.{-age}.gz").write_bytes(gzip.compress(text, 1))
         else:
-            (folder / f"access.log{'.1' * -age}").write_bytes(text)
+            (folder / ("access.log.1" if age else "access.log")).write_bytes(text)

@@ -1,18 +1,24 @@
-"""Replaying log files, and saying what was assumed."""
+"""Replaying log files: the figures of the host to model, and what was assumed."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from botguard.host.instance import describe_type
 from botguard.logs.merge import Entry, MergedLogs
 from botguard.logs.sites import NO_SITES, Sites
 from botguard.model.bots import Directory
+from botguard.model.errors import BotguardError
+from botguard.model.instances import InstanceType
 from botguard.model.owners import NO_OWNERS, Owners
-from botguard.model.replay import HostModel, Replayed
+from botguard.model.replay import Figure, HostModel, Replayed
 from botguard.model.rules import Rule
+from botguard.model.status import Status
 from botguard.replay.host import ModelledHost
 from botguard.replay.run import Replay
 from botguard.settings.schema import Settings
+from botguard.store.reader import read_status
 
 
 def replay_logs(
@@ -45,6 +51,50 @@ def replay_logs(
             "reliable. Name the files themselves, in place of joining them."
         )
     return result
+
+
+def host_model(
+    settings: Settings,
+    instance_type: str | None,
+    cpu_per_page: float | None,
+    background_cpu: float | None,
+) -> HostModel | None:
+    """As given, else as the daemon learned them, else defaults.
+
+    None if no instance type is known. BotguardError for a named type that has no figures.
+    """
+    status, own_type = None, None
+    with suppress(BotguardError):  # the daemon has not run here, or its state is not ours to read
+        status = read_status(settings.state_dir)
+        own_type = describe_type(status["instance_type"] or "", settings)
+    name = instance_type or settings.aws.instance_type
+    kind = describe_type(name, settings) if name else own_type
+    if kind is None:
+        return None
+    default = HostModel(kind)
+    given: dict[Figure, float | None] = {
+        "cpu_per_page": cpu_per_page,
+        "background_cpu": background_cpu,
+    }
+    known = _learned(status, kind, own_type or kind) if status else {}
+    values = known | {figure: value for figure, value in given.items() if value is not None}
+    return HostModel(
+        kind,
+        values.get("cpu_per_page", default.cpu_per_page),
+        values.get("background_cpu", default.background_percent),
+        defaults=tuple(figure for figure in given if figure not in values),
+        learned=tuple(figure for figure in known if given[figure] is None),
+    )
+
+
+def _learned(status: Status, kind: InstanceType, own_type: InstanceType) -> dict[Figure, float]:
+    learned: dict[Figure, float] = {}
+    if status["page_cost_learned"]:
+        learned["cpu_per_page"] = status["cpu_seconds_per_page"]
+    if (percent := status["background_cpu_percent"]) is not None:
+        # The same work is a larger share of a smaller instance.
+        learned["background_cpu"] = min(100, percent * own_type.vcpus / kind.vcpus)
+    return learned
 
 
 def _assumptions(model: HostModel | None) -> Iterator[str]:

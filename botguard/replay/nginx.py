@@ -6,22 +6,24 @@ from botguard.engine.matching import Matcher
 from botguard.model.bots import Directory
 from botguard.model.requests import BACKEND, REFUSALS, RULED, Request
 from botguard.model.rules import Rule, RuleSet, burst_for
-from botguard.model.targets import ASSET, Targets, costs_cpu
-from botguard.settings.policy import Clients
+from botguard.model.targets import costs_cpu
+from botguard.replay.visitors import Visitors
+from botguard.settings.schema import Settings
 
 _FORBIDDEN, _TOO_MANY = (403, 20), (429, 20)  # a status and a size
-_MAX_REMEMBERED = 20_000
 
 
 class SimulatedNginx:
-    def __init__(self, clients: Clients, targets: Targets, directory: Directory) -> None:
+    def __init__(
+        self, settings: Settings, directory: Directory, visitors: Visitors | None = None
+    ) -> None:
         self.pages_saved = 0
-        self._clients = clients
+        self._clients = settings.clients
         self._directory = directory
-        self._targets = targets
+        self._targets = settings.pages.targets()
+        self._visitors = visitors or Visitors(self._targets)
         self._matcher: Matcher | None = None
         self._buckets: dict[Hashable, tuple[float, float]] = {}  # the excess, and when
-        self._challenged: dict[Hashable, bool] = {}  # whether each has since shown itself a browser
 
     def load(self, rules: RuleSet) -> None:
         self._matcher = Matcher(rules, self._clients, self._targets, self._directory)
@@ -36,36 +38,22 @@ class SimulatedNginx:
             return []
         for index, request in enumerate(requests):
             rule = matcher.match(request)
-            if (matcher.challenging and self.has_pass(matcher, request, rule)) or rule is None:
+            if (matcher.challenging and self._lets_in(matcher, rule, request)) or rule is None:
                 continue
             if rule.action == "throttle" and self._admits(matcher, rule, request):
                 continue
             found.append((index, rule))
-            self.pages_saved += (
-                costs_cpu(self._kind(request), request.marks) and request.status not in REFUSALS
-            )
+            kind = self._targets.cache.get(request.target) or self._targets.kind(request.target)
+            if costs_cpu(kind, request.marks) and request.status not in REFUSALS:
+                self.pages_saved += 1
             answer = _FORBIDDEN if rule.action == "block" else _TOO_MANY
             marks = (request.marks & ~BACKEND | RULED,)
             requests[index] = tuple.__new__(Request, request[:4] + answer + request[6:-1] + marks)
         return found
 
-    def has_pass(self, matcher: Matcher, request: Request, rule: Rule | None) -> bool:
-        """A log cannot say who runs JavaScript. One that goes on to load assets is taken to."""
-        browser = (matcher.client_address(request), request.agent)
-        passed, challenged = self._challenged.get(browser), rule and rule.action == "challenge"
-        if (challenged or passed is False) and self._kind(request) == ASSET:
-            if passed is False:
-                self._challenged[browser] = True
-            return bool(challenged)  # a page's own pieces are never challenged
-        if challenged and passed is None:
-            if len(self._challenged) >= _MAX_REMEMBERED:
-                self._challenged = {a: True for a, ok in self._challenged.items() if ok}
-                self._challenged = dict(list(self._challenged.items())[-_MAX_REMEMBERED // 2 :])
-            self._challenged[browser] = False
-        return bool(challenged and passed)
-
-    def _kind(self, request: Request) -> int:
-        return self._targets.cache.get(request.target) or self._targets.kind(request.target)
+    def _lets_in(self, matcher: Matcher, rule: Rule | None, request: Request) -> bool:
+        challenged = rule is not None and rule.action == "challenge"
+        return self._visitors.passes(request, matcher.client_address(request), challenged)
 
     def _admits(self, matcher: Matcher, rule: Rule, request: Request) -> bool:
         """limit_req's leaky bucket, with nodelay."""

@@ -20,6 +20,7 @@ from botguard.model.text import DAY, HOUR
 from botguard.replay.host import ModelledHost
 from botguard.replay.nginx import SimulatedNginx
 from botguard.replay.verdict import judge
+from botguard.replay.visitors import Visitors
 from botguard.settings.schema import Settings
 
 # The daemon reads once a second. Sparse logs are taken in longer strides, of about this many lines,
@@ -37,12 +38,13 @@ class Replay:
         directory: Directory,
         host: ModelledHost | None,
         on_refusal: Callable[[Rule, Entry], None] | None = None,
+        visitors: Visitors | None = None,
     ) -> None:
         settings = settings.model_copy(update={"mode": "enforce"})
         self.engine = Engine(settings, directory, settings.name or "replay", EngineState())
         self.result = Replayed(host=host.model if host else None)
         self.out_of_order = 0
-        self.nginx = SimulatedNginx(settings.clients, settings.pages.targets(), directory)
+        self.nginx = SimulatedNginx(settings, directory, visitors)
         self._host = host
         self._on_refusal = on_refusal
         self._now = self._next_sample = 0.0
@@ -61,7 +63,7 @@ class Replay:
             result.refused = sum(period.refused for period in result.rules)
         if self._host and self._host.guarded.curve.points:
             result.guarded, result.unguarded = self._host.guarded.curve, self._host.unguarded.curve
-            result.max_balance = self._host.guarded.cap
+            result.max_balance = self._host.model.type.max_balance
             result.verdict, result.risks = judge(self._host)
         return result
 
@@ -132,12 +134,12 @@ class Replay:
     def tell(self, event: Event) -> None:
         for effect in self.engine.handle(event):
             if isinstance(effect, Enforce):
-                self._enforce(effect.rules, effect.decisions)
+                self.enforce(effect.rules, effect.decisions)
                 self.tell(Applied())
             elif isinstance(effect, Alert) and not effect.journal_only:
                 self.result.alerts.append(effect)
 
-    def _enforce(self, rule_set: RuleSet, decisions: Mapping[Source, Decision]) -> None:
+    def enforce(self, rule_set: RuleSet, decisions: Mapping[Source, Decision]) -> None:
         self.nginx.load(rule_set)
         if len(rule_set.rules) >= len(self.result.fullest.rules):
             self.result.fullest = rule_set

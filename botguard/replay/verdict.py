@@ -2,12 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
-from botguard.model.replay import Figure, HostModel, Outcome, Risk
+from botguard.model.replay import Figure, Outcome, Risk
 from botguard.model.text import DAY, HOUR, MINUTE
-from botguard.replay.host import Credits, ModelledHost
+from botguard.replay.host import Credits, ModelledHost, balance_after
 
 _LOW = 0.2  # of a full balance. The guard itself lets people spend it down to a quarter.
 _HORIZON = DAY  # a balance that would last less, as the logs end, is running out
@@ -29,7 +28,7 @@ def _danger(side: Credits) -> int:
     """2 if the credits run out, 1 if they nearly do."""
     if side.curve.empty_at is not None or side.curve.seconds_left is not None:
         return 2
-    return int(side.curve.lowest < _LOW * side.cap)
+    return int(side.curve.lowest < _LOW * side.kind.max_balance)
 
 
 def _seconds_left(side: Credits) -> float | None:
@@ -59,20 +58,14 @@ def _risks(host: ModelledHost) -> Iterator[Risk]:
 
 def _runs_out(host: ModelledHost, figure: Figure, value: float, guarded: bool = False) -> bool:
     """With the same pages served and refused, had the figure been this."""
-    model = _with(host.model, figure, value)
-    kind, balance = model.type, model.type.max_balance
-    spare = (kind.baseline_percent - model.background_percent) / 100 * kind.vcpus
+    model = host.model
+    cpu_per_page = value if figure == "cpu_per_page" else model.cpu_per_page
+    background = value if figure == "background_cpu" else model.background_percent
+    balance, busy_vcpus = model.type.max_balance, background / 100 * model.type.vcpus
     for stretch in host.stretches:
         pages = stretch.served + (0 if guarded else stretch.refused)
-        gained = (spare * stretch.seconds - pages * model.cpu_per_page) / MINUTE
-        most_lost = (1 - kind.baseline_percent / 100) * kind.vcpus * stretch.seconds / MINUTE
-        balance = min(kind.max_balance, balance + max(gained, -most_lost))
-        if balance <= 0:
+        work = busy_vcpus * stretch.seconds + pages * cpu_per_page
+        balance = balance_after(model.type, balance, stretch.seconds, work)
+        if balance == 0:
             return True
     return False
-
-
-def _with(model: HostModel, figure: Figure, value: float) -> HostModel:
-    if figure == "cpu_per_page":
-        return replace(model, cpu_per_page=value)
-    return replace(model, background_percent=value)

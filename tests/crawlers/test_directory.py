@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from botguard.cli.main import main
 from botguard.crawlers import directory as module
 from botguard.crawlers.directory import CrawlerDirectory
-from botguard.crawlers.lesser_ai import LESSER_AI
+from botguard.crawlers.long_tail import LESSER_AI
 from botguard.model.bots import CATEGORIES
 from botguard.settings.policy import CustomCrawler
 from tests.support.log_lines import CLAUDE, FIREFOX, GOOGLE

@@ -7,13 +7,13 @@ import pytest
 
 from botguard.engine.matching import Matcher
 from botguard.model.effects import Enforce
-from botguard.model.events import CloudWatchPoints, CreditPoint, HostSample, Instance
-from botguard.model.instances import INSTANCE_TYPES
 from botguard.model.rules import RuleSet
 from botguard.model.text import HOUR
+from botguard.replay.host import ModelledHost
 from botguard.replay.incident import BROWSERS, GOOGLEBOT, combined, post
 from botguard.replay.nginx import SimulatedNginx
 from botguard.settings.policy import Clients, Pages
+from botguard.settings.schema import Settings
 from tests.support.daemon import Stepped
 from tests.support.engine import CLAUDEBOT
 from tests.support.nginx import Nginx, rule
@@ -36,17 +36,15 @@ def test_following_a_log_and_replaying_it_give_the_same_decisions(tmp_path):
     scene.stream("swarm", lambda r, t: page(t, stranger(r), r.choice(BROWSERS), facet(r)), 2, 0.7)
     replayed = scene.run(background=5).result
 
-    gate, targets = SimulatedNginx(Clients(), Pages().targets(), directory()), Pages().targets()
-    host = SimpleNamespace(cpu_seconds=0.0)
+    gate, targets = SimulatedNginx(Settings(), directory()), Pages().targets()
+    host, pages = ModelledHost(replayed.host), 0
 
     def poll(now):
         if now == START:
-            yield Instance(INSTANCE_TYPES["t4g.micro"], "standard")
-            yield CloudWatchPoints([CreditPoint(now, 288)])
-        if now % 20 == 0:
-            yield HostSample(now, host.cpu_seconds + 0.1 * (now - START), 2)
+            return host.start(now)
+        return host.sample(now, pages, gate.pages_saved, 0) if now % 20 == 0 else []
 
-    sampler = SimpleNamespace(poll=lambda now: list(poll(now)))
+    sampler = SimpleNamespace(poll=poll)
     daemon = Stepped(tmp_path, start=START, sampler=sampler, limits={}).start()
     waiting = sorted((request for _, request, _ in scene.entries), reverse=True)
     followed, seen = {}, 0
@@ -56,7 +54,7 @@ def test_following_a_log_and_replaying_it_give_the_same_decisions(tmp_path):
             requests.append(waiting.pop())
         gate.refusals(requests)
         served = (r for r in requests if r.status == 200 and targets.kind(r.target) == 1)
-        host.cpu_seconds += 0.2 * len(list(served))
+        pages += len(list(served))
         daemon.append("".join(map(combined, requests)).encode())
         daemon.run(10, every=10)
         for effect in daemon.effects[seen:]:
@@ -113,7 +111,7 @@ def test_the_modelled_nginx_chooses_the_rule_that_the_real_one_does(tmp_path):
 
 def test_the_modelled_throttle_passes_as_many_as_the_real_one(tmp_path):
     throttle = rule("crawler", "ClaudeBot", "throttle", per_minute=3)
-    gate = SimulatedNginx(Clients(), Pages().targets(), directory())
+    gate = SimulatedNginx(Settings(), directory())
     gate.load(RuleSet((throttle,)))
     requests = [page(START, "203.0.113.9", CLAUDEBOT) for _ in range(10)]
     gate.refusals(requests)

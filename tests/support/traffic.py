@@ -11,15 +11,16 @@ from pathlib import Path
 from random import Random
 
 from botguard.crawlers.directory import CrawlerDirectory
-from botguard.model.events import Command, Instance
+from botguard.model.events import Command
 from botguard.model.instances import INSTANCE_TYPES
 from botguard.model.replay import HostModel, Replayed
 from botguard.model.requests import Request
-from botguard.model.text import DAY, HOUR, iso
+from botguard.model.text import DAY, HOUR, MINUTE, iso
 from botguard.nginx.check import screen
 from botguard.replay.host import ModelledHost
 from botguard.replay.incident import BROWSERS, FIRST_DAY, ordinary_day, post, visit
 from botguard.replay.run import Replay
+from botguard.replay.visitors import Visitors
 from botguard.settings.schema import Settings
 
 START = FIRST_DAY
@@ -54,6 +55,40 @@ def moments(random, start, seconds, per_second):
 
 def facet(random):
     return f"/shop/?filter_colour={random.randrange(900)}&filter_size={random.randrange(900)}"
+
+
+class _Host(ModelledHost):
+    """Its other work may change as the hours pass."""
+
+    def __init__(self, model, balance, mode, load):
+        super().__init__(model, balance, mode)
+        self._load = load
+
+    def background_seconds(self, start, end):
+        if not self._load:
+            return super().background_seconds(start, end)
+        hours = ((time - START) / HOUR for time in range(int(start), int(end), MINUTE))
+        return sum(map(self._load, hours)) / 100 * self.model.type.vcpus * MINUTE
+
+
+class _Visitors(Visitors):
+    def passes(self, request, address, challenged):
+        if request.forwarded in (PASSES, FAILS):
+            return challenged and request.forwarded == PASSES
+        return super().passes(request, address, challenged)
+
+
+class _Replay(Replay):
+    """It fails on a rule that root would keep from nginx."""
+
+    def __init__(self, settings, host, on_refusal):
+        visitors = _Visitors(settings.pages.targets())
+        super().__init__(settings, directory(), host, on_refusal, visitors)
+        self._settings = settings
+
+    def enforce(self, rule_set, decisions):
+        assert screen(rule_set, self._settings, directory(), self.engine.now)[1] == []
+        super().enforce(rule_set, decisions)
 
 
 class Scene:
@@ -94,7 +129,7 @@ class Scene:
         instance="t4g.micro",
         load=None,
         events=(),
-        balance=0,
+        balance=None,
         unlimited=False,
         commands=None,
         **settings,
@@ -105,16 +140,8 @@ class Scene:
         """
         host = None
         if instance:
-            host = ModelledHost(HostModel(INSTANCE_TYPES[instance], 0.2, background))
-            if balance:
-                host.guarded.balance = host.unguarded.balance = balance
-            if unlimited:
-                events = [*events, Instance(INSTANCE_TYPES[instance], "unlimited")]
-            if load:
-                host.background_seconds = lambda start, end: sum(
-                    load((time - START) / HOUR) * 60 / 50
-                    for time in range(int(start), int(end), 60)
-                )
+            model = HostModel(INSTANCE_TYPES[instance], 0.2, background)
+            host = _Host(model, balance, "unlimited" if unlimited else "standard", load)
         met = Counter()
         first_met = {}
 
@@ -122,21 +149,7 @@ class Scene:
             met[entry[2], rule.action] += 1
             first_met.setdefault(entry[2], entry[0])
 
-        replay_settings = Settings.model_validate(settings)
-        replay = Replay(replay_settings, directory(), host, count)
-        load_rules = replay.nginx.load
-
-        def load_if_sound(rule_set):
-            assert screen(rule_set, replay_settings, directory(), replay._now)[1] == []
-            load_rules(rule_set)
-
-        replay.nginx.load = load_if_sound
-        guess = replay.nginx.has_pass
-        replay.nginx.has_pass = lambda matcher, request, rule: (
-            request.forwarded == PASSES and rule is not None and rule.action == "challenge"
-            if request.forwarded in (PASSES, FAILS)
-            else guess(matcher, request, rule)
-        )
+        replay = _Replay(Settings.model_validate(settings), host, count)
         entries = sorted(self.entries, key=lambda entry: entry[0])
 
         def chunks():
