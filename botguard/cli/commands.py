@@ -1,4 +1,4 @@
-"""`botguard block`, `throttle`, `challenge`, `allow`, `release` and `silence`."""
+"""`botguard block`, `throttle`, `queue`, `challenge`, `allow`, `release` and `silence`."""
 
 import secrets
 from collections.abc import Callable
@@ -76,6 +76,27 @@ def throttle(**options: Any) -> None:
       sudo botguard throttle AS64500 --path '/?s' --site shop.example.org
     """
     _give("throttle", **options)
+
+
+@_makes_a_rule
+@click.option(
+    "--rate",
+    "per_minute",
+    type=click.IntRange(1, MAX_PER_MINUTE),
+    metavar="N",
+    help="New visitors a minute. [default: what the host can afford]",
+)
+def queue(**options: Any) -> None:
+    """Open a waiting room for TARGET. Whoever is in stays in, at full speed.
+
+    Only browsers' page loads wait. Programs, feeds and posts do not: throttle those.
+
+    \b
+    Examples:
+      sudo botguard queue '/**' --site shop.example.org --for 2h
+      sudo botguard queue '/tickets/**' --rate 30
+    """
+    _give("queue", **options)
 
 
 @_makes_a_rule

@@ -27,6 +27,7 @@ _COMMANDS = {
     "block": "commands",
     "throttle": "commands",
     "challenge": "commands",
+    "queue": "commands",
     "allow": "commands",
     "release": "commands",
     "silence": "commands",

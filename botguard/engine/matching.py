@@ -9,7 +9,7 @@ from typing import Protocol
 from botguard.model.addresses import AddressClass, NetworkSet, number_of, real_address
 from botguard.model.bots import Bot, Directory
 from botguard.model.patterns import MAX_AGENT_BYTES, any_of, is_challengeable, pattern_steps
-from botguard.model.requests import Request
+from botguard.model.requests import HAS_PASS, Request
 from botguard.model.rules import Rule, RuleSet
 from botguard.model.sources import MatchedBy, Source
 from botguard.model.targets import ASSET, EXEMPT, Targets
@@ -39,7 +39,7 @@ class Matcher:
         by: dict[MatchedBy, list[_Ranked]] = defaultdict(list)
         for ranked in enumerate(sorted(rule_set.rules, key=lambda rule: rule.precedence)):
             by[ranked[1].source.matched_by].append(ranked)
-        self.challenging = any(rule.action == "challenge" for rule in rule_set.rules)
+        self.challenging = any(rule.gates for rule in rule_set.rules)
         self._targets = targets
         self._trusted = NetworkSet(clients.trusted_proxies)
         self._genuine = {
@@ -121,7 +121,8 @@ class Matcher:
                 or (is_narrowed and source.kind != "swarm" and not source.narrows_to(request))
             ):
                 continue
-            if rule.action == "challenge" and not is_challengeable(request):
+            paced = rule.pace and request.marks & HAS_PASS and kind != ASSET
+            if rule.gates and not (paced or is_challengeable(request)):
                 return None
             return None if rule.action == "allow" else rule
         return None

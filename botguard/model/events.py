@@ -154,7 +154,15 @@ class Cleared:
 
 
 Verb = Literal[
-    "block", "throttle", "challenge", "allow", "release", "release-all", "silence", "unsilence"
+    "block",
+    "throttle",
+    "queue",
+    "challenge",
+    "allow",
+    "release",
+    "release-all",
+    "silence",
+    "unsilence",
 ]
 
 

@@ -23,7 +23,11 @@ NOT_CITED = r"(?<!like\x20)"  # as in "TelegramBot (like TwitterBot)"
 PERSONAL_DEVICES = r"mobile|android|iphone|ipad|midp|electron/|msie |trident/|opera|browser/"
 CONTACTS = r"https?://|compatible\x3b\x20(?!msie)"
 
-_ALWAYS_EXEMPT = (r"/robots\.txt(?:\?|$)", r"/\.well-known/acme-challenge/[A-Za-z0-9_-]+$")
+_ALWAYS_EXEMPT = (
+    r"/robots\.txt(?:\?|$)",
+    r"/\.well-known/acme-challenge/[A-Za-z0-9_-]+$",
+    r"/\.botguard/pass(?:/turn)?(?:\?|$)",  # which nginx answers alone
+)
 _SPELLING = re.compile(r'(?P<encoded>(?:%[0-9A-Fa-f]{2})+)|(?P<either>(?:[^!-~]|["<>^`{|}])+)|.')
 _GROUP_SYNTAX = re.compile(
     r"\[\^?\]?(?:\\.|[^\]\\])*\]|\(\?#[^)]*\)|\\[0-7]{3}"  # these only look like what follows

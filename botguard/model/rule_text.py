@@ -4,7 +4,7 @@ from shlex import quote
 
 from botguard.model.history import PastRule
 from botguard.model.rules import ACTIONS, Decision
-from botguard.model.text import duration
+from botguard.model.text import duration, plural
 
 
 def action_word(rule: Decision, enforcing: bool = True) -> str:
@@ -15,7 +15,9 @@ def action_word(rule: Decision, enforcing: bool = True) -> str:
 def rule_terms(rule: Decision, enforcing: bool = True) -> str:
     """As in "throttled to 3 pages/min"."""
     phrase = action_word(rule, enforcing)
-    if rule.has_rate:
+    if rule.action == "queue":
+        phrase += f" at {plural(rule.per_minute, 'new visitor')}/min"
+    elif rule.has_rate:
         unit = ("page" if rule.pages_only else "request") + ("" if rule.per_minute == 1 else "s")
         phrase += f" to {'a shared ' if rule.bucket else ''}{rule.per_minute:,} {unit}/min"
     return f"{phrase} at {rule.on_site}" if rule.on_site else phrase

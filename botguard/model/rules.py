@@ -8,10 +8,10 @@ from botguard.model.addresses import AddressClasses
 from botguard.model.clock import Time
 from botguard.model.sources import Source
 
-Action = Literal["throttle", "block", "challenge", "allow"]
+Action = Literal["throttle", "block", "queue", "challenge", "allow"]
 # Each cause keeps its own rules, so that when one passes the others still hold.
-Cause = Literal["limit", "cpu", "bandwidth", "config", "manual"]
-AUTOMATIC: tuple[Cause, ...] = ("limit", "cpu", "bandwidth")
+Cause = Literal["limit", "cpu", "bandwidth", "overload", "config", "manual"]
+AUTOMATIC: tuple[Cause, ...] = ("limit", "cpu", "bandwidth", "overload")
 
 MAX_AUTOMATIC = 1000  # the most that `rules.max_count` may be
 MAX_BY_OPERATOR = 300  # for each of "manual" and "config"
@@ -30,6 +30,7 @@ class ActionKind(NamedTuple):
     done: str  # as in "ClaudeBot is throttled"
     status: int = 0  # that a refused request gets
     has_rate: bool = False
+    gates: bool = False  # it meets only a browser's page loads, with a page that lets them in
 
 
 # In order of precedence. Of those that refuse, the strictest comes first.
@@ -37,7 +38,8 @@ ACTIONS: dict[Action, ActionKind] = {
     "allow": ActionKind("allowed"),
     "block": ActionKind("blocked", 403),
     "throttle": ActionKind("throttled", 429, has_rate=True),
-    "challenge": ActionKind("challenged", 429),
+    "queue": ActionKind("queued", 429, has_rate=True, gates=True),  # its rate is of new visitors
+    "challenge": ActionKind("challenged", 429, gates=True),
 }
 
 
@@ -50,6 +52,10 @@ class _Ruling:
     @property
     def has_rate(self) -> bool:
         return ACTIONS[self.action].has_rate
+
+    @property
+    def gates(self) -> bool:
+        return ACTIONS[self.action].gates
 
     @property
     def automatic(self) -> bool:
@@ -75,7 +81,8 @@ class Decision(_Ruling):
     bucket: str = ""  # throttles with the same name here, and the same rate, share that rate
     on_site: str = ""  # where its source's cost is
     flood: bool = False  # its source was found by its signature, and not by its name
-    signs: bool = False  # its source shows signs of people, and so gives way last
+    signs: bool = False  # its source may be people, and so gives way last
+    pace: int = 0  # at a gate or a queue, the pages a minute of each pass; 0 for any number
 
     @property
     def key(self) -> tuple[Cause, Source]:
@@ -92,6 +99,7 @@ class Rule(_Ruling):
     pages_only: bool = True
     pass_percent: int = 1
     bucket: str = ""
+    pace: int = 0
     second_bucket: bool = False  # requests that look signed in have one of their own, as large
     # The crawler's verified networks. Its name from anywhere else draws on a separate bucket.
     genuine: tuple[str, ...] = ()
@@ -135,6 +143,11 @@ class RuleSet:
     def address_classes(self, allow: Iterable[str], trusted: Iterable[str]) -> AddressClasses:
         """With `clients.allow` and `clients.trusted_proxies`, which root reads for itself."""
         return AddressClasses((*allow, *self.allowed), (*trusted, *self.proxies), self.own)
+
+
+PASS_URL = "/.botguard/pass"  # the gate's form posts here, and the waiting page's below it
+TURN_URL = f"{PASS_URL}/turn"
+PACE_BURST = 20
 
 
 def burst_for(per_minute: int) -> int:

@@ -8,9 +8,16 @@ from typing import Literal, NamedTuple
 from zlib import crc32
 
 from botguard.model.bots import CATEGORIES
-from botguard.model.patterns import BEFORE_2022, BEFORE_2024, is_program, path_matcher, swarm_regex
+from botguard.model.patterns import (
+    BEFORE_2022,
+    BEFORE_2024,
+    is_challengeable,
+    is_program,
+    path_matcher,
+    swarm_regex,
+)
 from botguard.model.patterns import MAX_AGENT_BYTES as MAX_AGENT_BYTES
-from botguard.model.requests import NO_HEADERS, Request
+from botguard.model.requests import HAS_PASS, NO_HEADERS, Request
 from botguard.model.text import printable
 
 Kind = Literal[
@@ -35,6 +42,7 @@ Trait = Literal[
     "post",
     "basic-auth",
     "no-headers",
+    "no-pass",
     "before-2022",
     "before-2024",
 ]
@@ -43,6 +51,12 @@ Trait = Literal[
 @lru_cache(256)
 def _is_browser_of(years: str, agent: str) -> bool:
     return not is_program(agent) and bool(re.search(years, agent, re.ASCII))
+
+
+def _lacks_a_pass(request: Request) -> bool:
+    """It has a browser's name and no pass, and is no page load, at which it could be given one."""
+    named = request.agent != "" and not is_program(request.agent)
+    return named and not (request.marks & HAS_PASS or is_challengeable(request))
 
 
 # Each trait's test, and how it reads after a source's name.
@@ -54,6 +68,7 @@ TRAITS: dict[Trait, tuple[Callable[[Request], bool], str]] = {
     "post": (lambda r: r.method not in ("GET", "HEAD"), "posts"),
     "basic-auth": (lambda r: r.user != "", "with a Basic header"),
     "no-headers": (lambda r: bool(r.marks & NO_HEADERS), "without a browser's headers"),
+    "no-pass": (_lacks_a_pass, "browsers' posts and calls without a pass"),
     "before-2022": (lambda r: _is_browser_of(BEFORE_2022, r.agent), "browsers from before 2022"),
     "before-2024": (lambda r: _is_browser_of(BEFORE_2024, r.agent), "browsers from before 2024"),
 }

@@ -174,7 +174,7 @@ def rule_status(rule: Decision, live: bool) -> RuleStatus:
         "per_minute": rule.per_minute if rule.has_rate else None,
         "shared": bool(rule.bucket) and rule.has_rate,
         "live": live,
-        "origin": "budget" if rule.cause == "cpu" or rule.cause == "bandwidth" else rule.cause,
+        "origin": "budget" if rule.cause in ("cpu", "bandwidth", "overload") else rule.cause,
         "reason": rule.reason,
         "created": iso(rule.created),
         "expires": None if rule.expires is None else iso(rule.expires),

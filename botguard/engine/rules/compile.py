@@ -43,6 +43,7 @@ def _rule(decision: Decision, facts: Exemptions, pass_percent: int) -> Rule | No
         decision.pages_only,
         pass_percent,
         decision.bucket,
+        decision.pace,
         second_bucket=throttled_flood and source.matched_by != "address",
         not_at=not_at,
         decided_for=None if source == decision.source else decision.source,
