@@ -62,9 +62,11 @@ def test_a_real_child_that_came_and_went_is_counted():
     def own_entry():
         return {os.getpid(): read_table()[os.getpid()]}
 
-    before = own_entry()
+    before, reaped = own_entry(), sum(os.times()[2:4])
     burn = "import time\nwhile time.process_time() < 0.2: pass"
     subprocess.run([sys.executable, "-c", burn], check=True)
     name = before[os.getpid()].name
     found = dict(busiest(before, own_entry(), 1))
-    assert found[f"children of {name}"] == pytest.approx(0.25, abs=0.08)
+    burned = sum(os.times()[2:4]) - reaped
+    assert burned > 0.15
+    assert found[f"children of {name}"] == pytest.approx(burned, abs=0.02)

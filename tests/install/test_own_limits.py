@@ -75,12 +75,19 @@ def test_both_limits_hold_and_uninstall_leaves_no_trace(host, places):
 def test_a_source_over_its_rate_gets_that_rate(host):
     lay_out(host, server=THEIRS)
     host.nginx.start()
-    apply(host.setup().settings, throttle("GPTBot", 6000))
-    began, count = time.monotonic(), 0
-    while (elapsed := time.monotonic() - began) < 1:
-        count += served(host, 50, "/post", "GPTBot")
-    assert count <= 1 + burst_for(6000) + 100 * elapsed * 1.05
-    assert count >= min(100 * elapsed * 0.8, 50 * 6)
+    apply(host.setup().settings, throttle("GPTBot", 600))
+    at_once, gap = 1 + burst_for(600), 60 / 600
+    began = last_served = time.monotonic()
+    count = 0
+    while count < at_once + 10:
+        sent = time.monotonic()
+        # A new address after each success keeps the operator's limit out of it.
+        if host.nginx.get("/post", address=f"198.18.0.{count + 1}", agent="GPTBot").status == 200:
+            count, last_served = count + 1, time.monotonic()
+            assert count <= at_once + 1.05 * (last_served - began) / gap
+        else:
+            assert count >= at_once
+            assert sent - last_served < 1.1 * gap
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from botguard.cli.main import main
 from botguard.model.errors import BotguardError
 from botguard.nginx import files, oneshot, progress
 from botguard.nginx.handover import BUSY_FILE
-from tests.support.nginx import rule, wait_until
+from tests.support.nginx import Nginx, rule, wait_until
 
 BAD = "203.0.113.7"
 STALL = 0.5
@@ -57,9 +57,22 @@ def script(folder, text):
     return str(path)
 
 
+def taking_cpu(seconds, folder):
+    """Configuration that nginx needs at least so long to read, on this machine."""
+    count = 1000
+    while True:
+        regexes = "".join(f'"~^/(a|b|c){{400}}/{n}" 1;' for n in range(count))
+        trial = Nginx(folder, http=(text := f"map $uri $costly {{ {regexes} }}"))
+        trial.config.write_text(trial.config.read_text().replace("include ", "# "))
+        before = sum(os.times()[2:4])
+        assert trial.test().returncode == 0
+        if (used := sum(os.times()[2:4]) - before) >= seconds:
+            return text
+        count = int(count * 1.2 * seconds / max(used, 0.02))
+
+
 def test_a_rule_lands_though_the_test_and_the_reload_each_outlast_the_patience(start, tmp_path):
-    costly = "".join(f'"~^/(a|b|c){{400}}/{n}" 1;' for n in range(16_000))
-    nginx = start(http=f"map $uri $costly {{ {costly} }}")
+    nginx = start(http=taking_cpu(STALL, tmp_path / "trial"))
     wrapper = script(tmp_path, f'{nginx.binary} "$@"; exit $?')
     with starved(lambda: psutil.Process().children(recursive=True)):
         began = time.monotonic()

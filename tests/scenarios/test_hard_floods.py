@@ -7,10 +7,11 @@ import pytest
 from botguard.model.text import HOUR, MINUTE
 from botguard.replay.incident import SITE
 from tests.support.floods import NAMES, Flood
-from tests.support.people import HEAVY_USES, browser, home, in_the_cloud, owners, site
+from tests.support.people import CLOUD, HEAVY_USES, browser, home, in_the_cloud, owners, site
 from tests.support.traffic import CHROME, PASSES, START, crawler_agent, facet, page
 
 FIFTH = 288 / 5
+PRIVATE_RELAY = 36183
 
 
 def assert_held(outcome):
@@ -204,3 +205,27 @@ def test_a_released_flood_is_not_caught_again_under_another_name():
     assert [period.end for period in outcome.result.rules] == [
         pytest.approx(START + 1.5 * HOUR, abs=60)
     ]
+
+
+def test_signed_in_users_of_an_app_go_on_while_a_flood_under_its_name_is_throttled():
+    def of_a_member(random, time):
+        return next(flood.requests(random, time))._replace(user="member")
+
+    flood, scene = Flood("homes", "an app", "plain", "history"), site(1, hours=2.5)
+    flood.add_to(scene, 1.5)
+    scene.stream("members", of_a_member, 1 / MINUTE, start=1.5)
+    outcome = scene.run(balance=80)
+
+    assert outcome.share("flood", "throttle") > 0.5
+    assert outcome.sent["members"] > 40
+    assert outcome.refused("members") == 0
+
+
+@pytest.mark.parametrize(("owner", "is_named"), [(CLOUD, True), (PRIVATE_RELAY, False)])
+def test_no_rule_names_an_owner_that_carries_other_peoples_traffic(owner, is_named):
+    scene = site(1, hours=2)
+    Flood("cloud", "browsers", "plain", "posts").add_to(scene, 1.5)
+    outcome = scene.run(balance=80, events=[owners(owner)])
+
+    assert (("owner", f"AS{owner}") in outcome.sources) == is_named
+    assert outcome.stopped("flood") > 0.5

@@ -54,8 +54,8 @@ def in_the_cloud(random):
 
 
 @cache
-def owners():
-    rows = [f"198.19.0.0\t198.19.255.255\t{CLOUD}\tUS\tEXAMPLE-CLOUD"]
+def owners(cloud=CLOUD):
+    rows = [f"198.19.0.0\t198.19.255.255\t{cloud}\tUS\tEXAMPLE-CLOUD"]
     for number in range(_ISPS):
         first = 0x1000 + 64 * number
         last = f"2001:db8:{first + 63:x}:ffff:ffff:ffff:ffff:ffff"
