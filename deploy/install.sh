@@ -113,6 +113,14 @@ changeable_files() (
     done
 )
 
+log_formats() {
+    changeable_files | xargs --delimiter '\n' grep -Ihs 'log_format botguard' || true
+}
+
+log_bytes() {
+    stat --format %s "$own_log" 2> /dev/null || echo 0
+}
+
 put_back() {
     (cd "$saved" && find . ! -type d) | while read -r file; do
         # nginx may hold the new release's rules, and only newer files call for a reload.
@@ -129,14 +137,24 @@ go_back() {
     set +e
     # shellcheck disable=SC2086
     systemctl stop botguard.service $triggers botguard-apply.service
+    new_formats=$(log_formats)
     if [ -d "$saved" ]; then
         put_back || fail "not all was put back, so botguard is stopped. The old files are in $saved"
     fi
     rm -rf "$release"
     systemctl reset-failed botguard.service botguard-apply.service 2> /dev/null
-    systemctl start botguard.service || fail "the old version did not start again. $journal"
     systemctl start botguard-apply.service
+    # The old version cannot read its log's lines in another format. Your own logs have them too.
+    if [ "$new_formats" != "$(log_formats)" ] && [ "$(log_bytes)" -gt "$bytes_before" ]; then
+        dd if=/dev/null of="$own_log" bs=1 seek="$bytes_before" oflag=nofollow status=none
+    fi
+    systemctl start botguard.service || fail "the old version did not start again. $journal"
     fail "the upgrade failed, so the old one is back, with its data as it was. $journal"
+}
+
+is_still_running() {
+    systemctl is-active --quiet botguard.service
+    [ "$(systemctl show --value --property MainPID botguard.service)" = "$1" ]
 }
 
 upgrade() {
@@ -144,9 +162,11 @@ upgrade() {
     config=$(systemctl show --value --property ExecStart botguard.service |
         sed -n 's/.* --config[ =]\([^ ]*\) .*/\1/p')
     config=${config:-/etc/botguard/botguard.toml}
-    patterns=$("$release/bin/python" -I -m botguard.install.upgrade "$config") ||
+    lines=$("$release/bin/python" -I -m botguard.install.upgrade "$config") ||
         fail "the new version could not start with these settings. Nothing was changed."
-    patterns=$(printf '%s\n%s' "$command" "$patterns")
+    own_log=$(printf '%s\n' "$lines" | head -n 1)
+    patterns=$(printf '%s\n' "$lines" "$command" | tail -n +2)
+    bytes_before=$(log_bytes)
 
     trap go_back EXIT
     # shellcheck disable=SC2086
@@ -157,16 +177,17 @@ upgrade() {
     mkdir -m 700 "$saved.part"
     changeable_files | xargs --delimiter '\n' cp --archive --parents --target-directory "$saved.part"
     mv "$saved.part" "$saved"
+    bytes_before=$(log_bytes)
 
     echo "Trying the new version for ten seconds." >&2
     link_command
     systemctl start botguard.service
     daemon=$(systemctl show --value --property MainPID botguard.service)
     sleep 10
+    is_still_running "$daemon"
     systemctl start botguard-apply.service || [ "$applied" = no ]
     "$command" status --json --config "$config" > /dev/null
-    systemctl is-active --quiet botguard.service
-    [ "$(systemctl show --value --property MainPID botguard.service)" = "$daemon" ]
+    is_still_running "$daemon"
     trap - EXIT
     rm -rf "$saved"
 }

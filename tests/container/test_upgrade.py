@@ -7,8 +7,10 @@ import pytest
 
 from tests.container.machine import CHECKOUT, Machine, download_wheels
 from tests.container.test_systemd import (
+    BACKEND,
     CLAUDE,
     CONFIG,
+    FRONT_PAGE,
     OFFLINE,
     OWN_LOG,
     counts_new_lines,
@@ -24,7 +26,7 @@ pytestmark = pytest.mark.container
 
 FIRST, SECOND = "1879cea", "865dc05"
 UPGRADE = "/root/botguard/deploy/install.sh"
-DATA = ("/etc/botguard", "/opt/botguard", "/usr/local/bin")
+DATA = ("/etc/botguard", "/var/log/nginx", "/opt/botguard", "/usr/local/bin")
 # A release that takes the state to a format of its own, and then fails in one way or another.
 MIGRATING = """
 import os, pathlib, sqlite3, time
@@ -34,7 +36,6 @@ def migrate():
     for name, table in (("state.db", "records"), ("history.db", "totals")):
         database = sqlite3.connect(state / name)
         database.executescript(f"DELETE FROM {table}; PRAGMA user_version = 99")
-    (state / "rules.json").write_text('{"version": 99}')
     (state / "of-the-new-release").touch()
 """
 FAILURES = {
@@ -46,6 +47,7 @@ FAILURES = {
     "in root's step": (
         "cli/apply.py",
         "migrate(); open('/etc/nginx/snippets/botguard.conf', 'a').write('return 500;');"
+        "pathlib.Path('/var/lib/botguard/rules.json').write_text('{\"version\": 99}');"
         "open('/etc/nginx/snippets/botguard-limits.conf', 'a'); os._exit(1)",
     ),
 }
@@ -53,7 +55,7 @@ PROBE = """\
 while [ ! -e /root/stop ]; do
     for address in 192.0.2.7 198.51.100.20; do
         echo $address $(curl -s -o /dev/null -w '%{http_code}' --retry 2 --retry-all-errors \\
-            -A Mozilla/5.0 -H "X-Forwarded-For: $address" http://127.0.0.1/)
+            -A Mozilla/5.0 -H "X-Forwarded-For: $address" http://127.0.0.1/index.nginx-debian.html)
     done
     sleep 0.2
 done > /root/probed
@@ -73,8 +75,12 @@ def machine(tmp_path, release):
     realip = "set_real_ip_from 127.0.0.1;\nreal_ip_header X-Forwarded-For;\n"
     machine.write("/etc/nginx/conf.d/realip.conf", realip)
     machine.write("/root/probe", PROBE)
+    machine.write("/etc/systemd/system/backend.service", BACKEND)
+    site = machine.path("/etc/nginx/sites-available/default")
+    site.write_text(site.read_text().replace("server_name _;", f"server_name _;\n\t{FRONT_PAGE}"))
     try:
         machine.boot()
+        machine.run("systemctl enable --now backend")
         yield machine
     finally:
         machine.shut_down()
@@ -100,6 +106,11 @@ def test_after_a_failed_upgrade_the_old_release_runs_with_its_data_whole(machine
         listing = f"find {' '.join(DATA)} -maxdepth 1 -printf '%p %m %u %l\\n' | sort"
         return fingerprint(machine), machine.run(f"{listing}; cat {CONFIG}")
 
+    def holding_log_text():
+        kept = machine.path("/opt/botguard").glob("*/saved*/**/state.db*")
+        states = (*kept, *machine.path("/var/lib/botguard").glob("state.db*"))
+        return [path for path in states if b"GET / HTTP/1.1" in path.read_bytes()]
+
     guarding(machine)
     wait_until(lambda: len(recorded(machine)[1]) == 2)
     before, (_, rules) = files(), recorded(machine)
@@ -121,7 +132,7 @@ def test_after_a_failed_upgrade_the_old_release_runs_with_its_data_whole(machine
         assert recorded(machine)[0] > requests
         assert recorded(machine)[1] == rules
         assert is_throttled(machine)
-        assert status(machine)["problems"] == []
+        assert (status(machine)["problems"], when) == ([], when)
 
     daemon = unit(machine, "botguard", "MainPID")
     settings = machine.path(CONFIG).read_text()
@@ -130,7 +141,9 @@ def test_after_a_failed_upgrade_the_old_release_runs_with_its_data_whole(machine
     assert unit(machine, "botguard", "MainPID") == daemon
     machine.write(CONFIG, settings)
 
+    assert holding_log_text()
     machine.run(f"{UPGRADE}; touch /root/stop")
+    assert not holding_log_text()
     assert recorded(machine)[1] == rules
     probed = set(machine.path("/root/probed").read_text().splitlines())
     assert probed == {"192.0.2.7 403", "198.51.100.20 200"}
