@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from botguard.analysis.suspects import Suspect, client_key, grouped
+from botguard.engine.hindsight import names_a_browser
 from botguard.model.addresses import client_of
 from botguard.model.bots import Bot
 from botguard.model.patterns import is_challengeable
@@ -86,7 +87,7 @@ class NextSteps:
         # Whoever runs the site has to sign in too.
         if suspect.kind == "logins" and source.kind == "swarm" and "xmlrpc" not in source.key:
             return ""
-        browsers = sum(is_challengeable(p.row.request) and p.manner != "program" for p in pieces)
+        browsers = sum(is_challengeable(p.row.request) and names_a_browser(p) for p in pieces)
         passable = suspect.kind == "flood" and 2 * browsers > len(pieces)
         return self._rule("challenge" if passable else "throttle", source)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from statistics import median
 
 from botguard.analysis.suspects import Suspect, Suspects, client_key, failed, grouped
-from botguard.engine.hindsight import Piece
+from botguard.engine.hindsight import Piece, is_visitor, names_a_browser
 from botguard.model.owners import Owners, owner_label
 from botguard.model.paths import pattern_of
 from botguard.model.requests import REFUSALS, Request
@@ -175,9 +175,9 @@ def _manner(pieces: list[Piece]) -> Iterator[str]:
             return f"came as {printable(piece.row.bot.name, 40)}"
         if not piece.row.request.agent:
             return "had no user agent"
-        if piece.manner == "program":
+        if not names_a_browser(piece):
             return f'came as "{printable(piece.row.request.agent, 60)}"'
-        loads = "and loaded assets" if piece.visitor else "but loaded no assets"
+        loads = "and loaded assets" if is_visitor(piece) else "but loaded no assets"
         return f"named a browser {loads}"
 
     words, most = next(iter(grouped(pieces, name).items()))

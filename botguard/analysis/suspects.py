@@ -11,7 +11,15 @@ from statistics import median, quantiles
 from typing import Literal, NamedTuple, TypeVar
 
 from botguard.analysis.crawlers import OTHERS
-from botguard.engine.hindsight import Hindsight, Piece, Signature, is_narrow, split_crowd
+from botguard.engine.hindsight import (
+    Hindsight,
+    Piece,
+    Signature,
+    is_narrow,
+    is_visitor,
+    may_be_a_person,
+    names_a_browser,
+)
 from botguard.model.sources import Source
 from botguard.model.text import DAY, MINUTE
 from botguard.report.analysis import Analysis, Crawler
@@ -27,6 +35,7 @@ MORE_THAN_A_PERSON = 1000  # pages
 _FEWEST_PEOPLE = 5
 _SURGE = 3  # times the usual
 _FAILURES = frozenset((400, 401, 404, 405, 410))
+_TRACKING = re.compile(r"[?&](?:(?:utm|mc|mkt|ck)?_\w+|\w*clid|igsh\w*|ref|si|share\w*)=[^&]*")
 _OWN_CALL = re.compile(r"/(?:wp-cron\.php|admin-ajax\.php|wp-json/)").search
 
 
@@ -54,7 +63,7 @@ def client_key(piece: Piece) -> str:
 
 
 def shows_signs(pieces: list[Piece]) -> bool:
-    return 2 * sum(bool(piece.sign) for piece in pieces) > len(pieces)
+    return 2 * sum(map(may_be_a_person, pieces)) > len(pieces)
 
 
 class Suspects:
@@ -131,7 +140,7 @@ class Suspects:
         for path, pieces in grouped(posts, lambda p: p.row.request.target.split("?")[0]).items():
             if is_login(path):
                 tries = grouped(pieces, client_key).values()
-                guesses = [p for own in tries for p in own if not p.visitor or len(own) >= 10]
+                guesses = [p for own in tries for p in own if not is_visitor(p) or len(own) >= 10]
                 yield from self._take_signed(Suspect("logins", guesses))
 
     def _scanners(self) -> Iterator[Suspect]:
@@ -140,7 +149,7 @@ class Suspects:
         for own in grouped(self._left, client_key).values():
             failures = list(filter(failed, own))
             keeps_failing = len(failures) >= max(5, len(own) / 2)
-            probes += (piece for piece in failures if keeps_failing or not piece.visitor)
+            probes += (piece for piece in failures if keeps_failing or not is_visitor(piece))
         yield from self._take_signed(Suspect("scanners", probes))
 
     def _take_signed(self, suspect: Suspect) -> Iterator[Suspect]:
@@ -163,8 +172,8 @@ class Suspects:
 
     def _floods(self, has_agents: bool) -> Iterator[Suspect]:
         is_person = self._learn_usual(self._left)
-        programs = [p for p in self._left if p.manner == "program" and has_agents]
-        browsers = [p for p in self._left if p.manner != "program" or not has_agents]
+        programs = [p for p in self._left if not names_a_browser(p) and has_agents]
+        browsers = [p for p in self._left if names_a_browser(p) or not has_agents]
         for pieces, are_browsers in (
             (programs, False),
             ([piece for piece in browsers if not is_person(piece)], True),
@@ -180,8 +189,8 @@ class Suspects:
             sources = tuple(found.parts)
             searches = all("?" in source.pattern for source in sources)
             # Unless they load assets, nothing says that many on one search are not a swarm.
-            readers = [p._replace(visitor=p.visitor or not searches) for p in found.pieces]
-            is_crowd = 2 * len(split_crowd(readers)[0]) > len(readers)
+            readers = [piece for piece in found.pieces if is_visitor(piece) or not searches]
+            is_crowd = 2 * _on_popular_pages(readers) > len(found.pieces)
             if is_narrow(found):
                 suspect = Suspect("crowd" if is_crowd else "flood", found.pieces, sources)
                 yield from self._take(suspect, _WITH_SIGNS)
@@ -205,7 +214,7 @@ class Suspects:
         Gives the test for a likely person.
         """
         quiet = _in_quiet_times(pieces)
-        is_person = _person_test([piece for piece in quiet if piece.manner != "program"])
+        is_person = _person_test([piece for piece in quiet if names_a_browser(piece)])
         by_url = grouped(filter(is_person, quiet), lambda piece: piece.row.request.target).values()
         shared = [
             p for readers in by_url if len(set(map(client_key, readers))) > 1 for p in readers
@@ -214,15 +223,22 @@ class Suspects:
         return is_person
 
 
+def _on_popular_pages(pieces: list[Piece]) -> int:
+    """People flock to a few URLs, while a crawler wants each page once."""
+    articles = grouped(pieces, lambda piece: _TRACKING.sub("", piece.row.request.target)).values()
+    popular = max(3, len(pieces) / 200)
+    return sum(len(own) for own in articles if len(set(map(client_key, own))) >= popular)
+
+
 def _person_test(browsers: list[Piece]) -> Callable[[Piece], bool]:
     """By the best sign that this log shows: behind a CDN it may have only referers."""
-    visitors = {client_key(piece) for piece in browsers if piece.visitor}
+    visitors = {client_key(piece) for piece in browsers if is_visitor(piece)}
     referred = {client_key(piece) for piece in browsers if piece.row.request.referer}
     if len(visitors) >= max(_FEWEST_PEOPLE, len(referred) / 7):
-        return lambda piece: piece.visitor
+        return is_visitor
     if len(referred) >= _FEWEST_PEOPLE:
-        return lambda piece: piece.manner != "program" and bool(piece.row.request.referer)
-    return lambda piece: piece.manner != "program" or not browsers
+        return lambda piece: names_a_browser(piece) and bool(piece.row.request.referer)
+    return lambda piece: names_a_browser(piece) or not browsers
 
 
 def _in_quiet_times(pieces: list[Piece]) -> list[Piece]:

@@ -84,7 +84,7 @@ def throttle(**options: Any) -> None:
     "per_minute",
     type=click.IntRange(1, MAX_PER_MINUTE),
     metavar="N",
-    help="New visitors a minute. [default: what the host can afford]",
+    help="New visitors a minute. [default: 60, and fewer while the site is overloaded]",
 )
 def queue(**options: Any) -> None:
     """Open a waiting room for TARGET. Whoever is in stays in, at full speed.

@@ -4,24 +4,27 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple
 
+from botguard.engine import tuning
+from botguard.engine.commands.judge import judge_command
 from botguard.engine.identify.excess import Resource
 from botguard.engine.identify.findings import Findings, Identifier
-from botguard.engine.identify.spending import Spending
 from botguard.engine.notify.health import GuardHealth
 from botguard.engine.notify.incidents import NginxLag, Notifier
 from botguard.engine.notify.network_messages import Drops
+from botguard.engine.notify.overload import tell_overload, tell_slowness
 from botguard.engine.notify.pressure import PressureMessages
 from botguard.engine.notify.rule_messages import RuleMessages
 from botguard.engine.notify.text import unguarded_line
 from botguard.engine.observe.accounts import Account
 from botguard.engine.observe.observer import Observer
+from botguard.engine.observe.spending import Spending
 from botguard.engine.observe.totals import Prices, Tally
-from botguard.engine.policy import budget, configured, expiry, limits, sites
-from botguard.engine.policy.commands import judge_command
+from botguard.engine.policy import admission, budget, configured, expiry, ladder, limits, sites
 from botguard.engine.policy.exemptions import Exemptions
 from botguard.engine.policy.view import NoRule, Proposal, View
 from botguard.engine.resources.cpu.history import SLOT
 from botguard.engine.resources.cpu.review import CpuReview
+from botguard.engine.resources.overload import OverloadReview
 from botguard.engine.resources.pressure import Pressure
 from botguard.engine.rules.book import Change, Rulebook
 from botguard.engine.rules.live import LeakFinder
@@ -35,12 +38,14 @@ from botguard.model.bots import Directory
 from botguard.model.effects import Effect, Reply
 from botguard.model.errors import BotguardError
 from botguard.model.history import Batch, InForce, PastRule, Told
+from botguard.model.sources import Source
 from botguard.model.status import EngineStatus, Level, rule_status
 from botguard.model.text import HOUR, MINUTE, duration, printable
 from botguard.settings.schema import Settings
 from botguard.settings.treat import ConfiguredActions
 
-_POLICIES = (expiry.propose, configured.propose, limits.propose, budget.propose)
+_POLICIES = [each.propose for each in (expiry, configured, limits, admission, budget, ladder)]
+_QUIET_SECONDS = 5  # without a line, after which an overload is looked at all the same
 _ANSWER_SECONDS = 15  # that alerts wait for nginx to answer
 
 
@@ -49,6 +54,7 @@ class _Due(NamedTuple):
 
     charged: Iterable[Account] = ()
     resources: tuple[Resource, ...] = ()
+    overloads: Sequence[Pressure] = ()
     thorough: bool = False
     expiring: bool = False
     proposed: Sequence[Proposal] = ()
@@ -61,13 +67,14 @@ class Engine:
         """`name` is what alerts call the host. On a ConfigError, `state` is left as it was."""
         self.state = state
         self._settings, self._directory, self._name = settings, directory, printable(name, 60)
-        self._now = 0.0
+        self._now = self._read_at = 0.0
         self._actions = ConfiguredActions(settings, directory)  # first: it may refuse the settings
         self._matchers = CompiledMatchers(settings, self._exemptions)
         self._observer = Observer(settings, directory, state, self._matchers)
         self._spending = Spending(state)
         self._identifier = Identifier(settings, directory, state, self._matchers)
         self._cpu = CpuReview(settings.credits, state.cpu, state)
+        self._overloads = OverloadReview(state.overloads, state)
         self._book = Rulebook(state.manual, state.rules)
         self._pacer = ReloadPacer(state, state.nginx)
         self._leaks = LeakFinder(state.nginx)
@@ -111,9 +118,9 @@ class Engine:
         state, now = self.state, self._now
         pressed = "cpu" in due.resources and state.cpu.level != "calm"
         found = self._identifier.find(due.charged, pressed, now)
-        if not (found.crossed or due.resources or due.thorough or due.expiring or due.proposed):
+        pressures = [*(self._assess(resource, found) for resource in due.resources), *due.overloads]
+        if not (found.crossed or pressures or due.thorough or due.expiring or due.proposed):
             return
-        pressures = [self._assess(resource, found) for resource in due.resources]
         view = self._view(found, pressures, due.thorough)
         proposals = [*due.proposed, *chain.from_iterable(policy(view) for policy in _POLICIES)]
         proposals = list(sites.place(proposals, view))
@@ -128,7 +135,13 @@ class Engine:
         return self.state.network.assess(self.state, found, self._now)
 
     def _levels(self) -> dict[Resource, Level]:
-        return {"cpu": self.state.cpu.level, "bandwidth": self.state.network.outbound.level}
+        state = self.state
+        overload: Level = "draining" if state.overloads.sites else "calm"
+        return {
+            "cpu": state.cpu.level,
+            "bandwidth": state.network.outbound.level,
+            "overload": overload,
+        }
 
     def _exemptions(self) -> Exemptions:
         challenge, critical = self._settings.rules.challenge, "critical" in self._levels().values()
@@ -151,14 +164,22 @@ class Engine:
             frozenset(resource for resource, level in self._levels().items() if level != "calm"),
             self._exemptions(),
             thorough,
+            self._live_since,
         )
+
+    def _live_since(self, source: Source) -> float | None:
+        rule = self.state.watchlist.in_force.get(source)
+        return self.state.nginx.since(rule) if rule else None
 
     def _tell(self, changes: list[Change], no_rules: list[NoRule], view: View) -> None:
         if changes or any(pressure.level != "calm" for pressure in view.pressures):
             self._spending.refresh(self._now)
         for pressure in view.pressures:
-            messages = PressureMessages(self._notifier, view, changes, no_rules)
-            messages.tell(pressure, self.state.cpu, self.state.network)
+            if pressure.resource == "overload":
+                tell_overload(self._notifier, view, pressure, self.state.overloads, no_rules)
+            else:
+                messages = PressureMessages(self._notifier, view, changes, no_rules)
+                messages.tell(pressure, self.state.cpu, self.state.network)
         for change in changes:
             if change.rule.cause == "limit":
                 RuleMessages(self._notifier, view).limit_changed(change)
@@ -173,12 +194,15 @@ class Engine:
             self._review(before, now)
         if state.watchlist.next_expiry <= now + expiry.lead_seconds(self._settings.rules):
             self._decide(_Due(expiring=True))
+        if state.overloads.sites and not 0 <= now - self._read_at < _QUIET_SECONDS:
+            self._decide(_Due(overloads=self._assess_overloads(now)))
 
     def _review(self, before: float, now: float) -> None:
         state, hourly = self.state, before // HOUR != now // HOUR
         if state.nginx.rules:
             self._leaks.on_minute(state.sample.pages, self._matchers.in_force(), now)
         self._health.tell_leaks(self._leaks.leaks.values(), state.nginx.unguarded, now)
+        tell_slowness(self._notifier, state, state.overloads, now)
         self._notifier.catch_up(now)
         if state.network.levels != ("calm", "calm"):
             self._decide(_Due(resources=("bandwidth",)))
@@ -199,7 +223,18 @@ class Engine:
         requests, news = self.state.lines.read(lines, self._now)
         for item in news:
             self._health.tell(item, self._now)
-        self._decide(_Due(charged=self._observer.count(requests)))
+        charged, overloads = self._observer.count(requests), list[Pressure]()
+        if requests and requests[-1].time > self._now - tuning.CURRENT_SECONDS:
+            self._read_at = self._now
+            overloads = self._assess_overloads(min(self._now, requests[-1].time + 1))
+        self._decide(_Due(charged, overloads=overloads))
+
+    def _assess_overloads(self, now: float) -> list[Pressure]:
+        state, known = self.state, set(self.state.overloads.sites)
+        pressures = list(self._overloads.assess(now))
+        if state.overloads.sites.keys() - known:  # there may be no other sample of the usual yet
+            state.usual.note_visitors(state.sample, now - 10, state.lines.total)
+        return pressures
 
     def _sample(self, sample: events.HostSample) -> None:
         network = self.state.network

@@ -4,24 +4,24 @@ from collections.abc import Iterator, Mapping, Sequence
 from random import Random
 
 from botguard.engine import tuning
-from botguard.engine.identify.excess import Manner, Piece, split_crowd
-from botguard.engine.identify.signature import MOST_SENDERS, Signature, SignatureSearch
+from botguard.engine.identify.excess import Piece
+from botguard.engine.identify.signature import OF_ANY, OF_PAGES, Signature, SignatureSearch
 from botguard.engine.identify.usual_share import UsualShares
+from botguard.engine.observe.claims import is_browser, loads_assets, shows_no_person
 from botguard.engine.observe.counts import Counts
 from botguard.engine.observe.proxies import Hiding, ProxyTally, hidden_agents
 from botguard.engine.observe.sample import Row, cut_short
-from botguard.engine.observe.signs import is_browser, loads_assets, sign_of
 from botguard.engine.observe.usual import Reservoir, Seen
 from botguard.engine.policy.exemptions import Exemptions
 from botguard.model.bots import Directory
 from botguard.model.owners import NO_OWNERS, Owners
 from botguard.model.paths import narrowness
 from botguard.model.requests import Request
-from botguard.model.sources import Kind, Source
+from botguard.model.sources import Source
 from botguard.settings.schema import Settings
 from botguard.settings.treat import ConfiguredActions
 
-__all__ = ["Hindsight", "Piece", "Signature", "cut_short", "is_narrow", "split_crowd"]
+__all__ = ["Hindsight", "Piece", "Signature", "cut_short", "is_narrow"]
 
 _PEOPLE = 600  # rows: enough to clear any path at all
 
@@ -48,12 +48,7 @@ class Hindsight:
         clients, bot = self._counts.clients, self._directory.classify(request.agent)
         client = clients.known.get(request.address) or clients.find(request.address)
         client.total, client.assets = pages, assets
-        sign, browser = sign_of(request, client, bot), is_browser(request.agent, bot)
-        manner: Manner = "program"
-        if browser:
-            manner = "visitor" if loads_assets(client, 2) else "signs" if sign else "bare"
-        row = Row(request, client, bot, None, True, False, 0, 1)
-        return Piece(row, 1, manner, sign, manner == "visitor")
+        return Piece(Row(request, client, bot, None, True, False, 0, 1), 1)
 
     def proxies(self, pieces: Sequence[Piece]) -> tuple[Hiding | None, float]:
         """What hides the clients, if anything does, and the share whose user agent is hidden."""
@@ -77,15 +72,26 @@ class Hindsight:
         self._counts.usual.stand_in = Reservoir()
         self._counts.usual.stand_in.offer(seen, _PEOPLE, 2, Random(0))
         usual = UsualShares(self._counts, self._directory)
-        self._search = SignatureSearch(None, usual, self._counts, self._directory)
+        self._search = SignatureSearch(usual, self._counts, self._directory, self.exempt)
 
     def signatures(self, pieces: list[Piece], browsers: bool) -> Iterator[Signature]:
         """The heaviest first. Each names a path pattern, or the few senders that make it up."""
-        for where in self._search.by_path(pieces, traits=not browsers):
-            # All else is cheaper for a swarm to change than its paths.
-            kinds: list[Kind] = ["client"] if browsers and is_narrow(where) else [*MOST_SENDERS]
-            senders = self._search.by_sender(where, kinds, 0, tuning.MOST_PEOPLE, self.exempt)
-            yield next((s for s in senders if len(s.parts) <= tuning.MOST_CHALLENGED), where)
+        return self._search.find(pieces, OF_PAGES if browsers else OF_ANY, tuning.MOST_GATED)
+
+
+def names_a_browser(piece: Piece) -> bool:
+    return is_browser(piece.row.request.agent, piece.row.bot)
+
+
+def is_visitor(piece: Piece) -> bool:
+    return names_a_browser(piece) and loads_assets(piece.row.client, 2)
+
+
+def may_be_a_person(piece: Piece) -> bool:
+    request = piece.row.request
+    if names_a_browser(piece) and request.method == "GET":
+        return bool(request.referer or request.user) or loads_assets(piece.row.client)
+    return not shows_no_person(request, piece.row.bot)
 
 
 def is_narrow(signature: Signature) -> bool:
@@ -94,4 +100,4 @@ def is_narrow(signature: Signature) -> bool:
     def names_something(source: Source) -> bool:
         return source.kind != "swarm" or narrowness(source.key)[0] > 0
 
-    return signature.share.spares_people and all(map(names_something, signature.parts))
+    return signature.share.is_unusual and all(map(names_something, signature.parts))

@@ -30,54 +30,78 @@ SCRAPING_TARGETS = 60  # more URLs than a monitor or a feed reader asks for
 
 # The excess
 
-WINDOWS_MINUTES = (5, 10, 30)  # the shortest that holds enough rows is studied
-ENOUGH_ROWS = {"cpu": 150, "bandwidth": 80}
-LANDS_SECONDS = 75  # until a challenge is surely in nginx, and being served means passing it
-SHOWS_SECONDS = LANDS_SECONDS + 90  # until enough has been served since to judge a new rule by
+WINDOWS_MINUTES = (2, 5, 10, 30)  # the shortest that holds enough rows is studied
+ENOUGH_ROWS = {"cpu": 150, "bandwidth": 80, "overload": 60}
+LANDS_SECONDS = {"cpu": 75, "bandwidth": 75, "overload": 5}  # until a new rule is surely in nginx
+SHOWS_SECONDS = 165  # until enough has been served since to judge a new rule by
 MOST_BUDGETED = 50  # crawlers: more names than this are one flood
 KEEPS_ITS_NAME_SECONDS = 30 * MINUTE  # until then an unlisted crawler may be a flood's latest name
-CROWD_READERS, CROWD_SHARE = 3, 0.005  # of the rows on one URL, which no crawl comes back to
 SURGE_MINUTES, NEW_SHAPE_MINUTES = 7, 2  # that a flood must last: the first, and each after a rule
 ADAPTS_SECONDS = 15 * MINUTE  # after a fixed limit's rule, in which a surge may be its source again
 JUMP = 1.5  # times the load at the last review, which calls for the next at once
 
 # The usual
 
-MOST_PEOPLE = 0.01  # of the usual people's pages, that one automatic throttle may meet
+UNUSUAL = 0.01  # of the usual people's pages: a source with less is not where they go
 PRESUMED_ROWS = 20
-# People presumed beside those seen. With MOST_PEOPLE, each says how many rows it takes to clear a
-# source that none of them met: none for a narrow one, 80 for a browser, 580 for any path at all.
-DOUBT = {"narrow": 0.1, "trait": 0.15, "browser": 1, "part": 1, "wide": 6}
-GROWN_TO, OLDEST_ROWS = 0.1, 100  # a share above this is checked against so many of the first rows
-PRESUMED_VISITORS = 0.6  # of pages under a browser's name
-VISITORS_RANGE = (0.45, 0.8)  # a usual share outside this is the work of scrapers, or of chance
-BARE_SWING = 2.5  # times the bare pages that so many visitors bring, which is then a flood
-FEWEST_PEOPLE, SHARED_AGENTS = 5, 3  # with fewer elsewhere, so many at one address are a proxy's
+# People presumed beside those seen. Each says how many rows it takes to call a source unusual that
+# none of them met: none for a narrow one, 80 for a browser, 580 for any path at all.
+DOUBT = {"narrow": 0.1, "trait": 0.15, "browser": 1, "wide": 6}
 ASKS_FOR_FORCE = 0.05  # of the usual people's pages, for a manual rule
 
 # The signature
 
+ONE_CLIENT, CLIENT_ROWS = 0.2, 5  # of a load, and rows, for a client to be named by itself
 MOST_PATTERNS = 6
 STRAGGLERS = 0.05  # of a flood, which are not worth another rule
 LEAST_COVER = 0.08  # of what is left of it, for a pattern
-NEARLY = 0.95  # of the best cover: a narrower source that has this much is preferred
+A_SECTION = 0.25  # of it, for an unusual pattern to go before one that covers more
+NEARLY = 0.85  # of the best cover: a narrower source that has this much is preferred
 SENDERS_COVER = 0.7  # of a pattern's part, for its senders to be named in its place
 LIGHTEST_PART = 0.25  # of the typical sender's load
-LASTING_MINUTES = {"bare": 2, "signs": 10}  # that a client has been at it
-FASTER_THAN_A_PERSON = 30  # pages a minute
-FEW_CHALLENGED = 0.05  # of the usual people: one such challenge is better than several narrower
-MOST_CHALLENGED = 3  # senders: with more, one challenge on the path is simpler, and people pass it
+MOST_GATED, MOST_THROTTLED = 3, 100  # senders: one gate on a path is simpler, and people pass it
+
+# Credits
+
+NO_HURRY = 0.95  # of the cap: above it the balance is not really falling
+FLOOR_POINTS = 5  # the floor is so many percent of the cap above credits.critical_percent
+NETWORK_FLOOR = 0.25  # of the allowance, whose size is a guess
+FLOOR_LEAD_HOURS, LEVELS_OUT_HOURS = 0.25, 3  # to act before it is reached, and to settle on it
+
+# Overload
+
+CURRENT_SECONDS = MINUTE  # older lines tell of no overload that is on now
+JUST_BEFORE_SECONDS = 30 * MINUTE  # over which the usual rate and time of pages fade
+SLOW_SECONDS, SLOW_FACTOR = 1.0, 4  # a slow page takes that long, and so many times the usual
+STILL_QUICK = 0.25  # of the pages: with more, some are slow in themselves, and nothing queues
+FAILING = 0.3  # of the pages, where the log has no times
+MORE_THAN_BEFORE = 2  # times the usual arrivals
+OUTRUNS = 1.2  # times what the backend finishes
+STUCK_SECONDS = 8  # a wait that only a growing backlog explains
+BUSY = 0.8  # of its capacity, at which a backend still answers at once
+WHILE_CLEARING, CLEARS_SECONDS = 0.15, MINUTE  # of the rates, and for how long at most
+PROBE = 1.2  # times the capacity, each minute that people wait while pages are quick
+ROBOTS_IN_OVERLOAD = 0.05  # of what the backend can serve
+OVERLOAD_HOLD_SECONDS = 5 * MINUTE  # that its rules outlast it, the first time
 
 # The ladder
 
 LEAST_NEED = 0.25  # of the host's income: a smaller excess is noise
 MOSTLY = 0.5  # of the overspending, for the excess to be its cause
-A_PART = 0.15  # of it, for one manner of asking to be looked into
-CLEAN_COVER = 0.45  # of traffic with signs, that sparing signatures must cover together
-USUAL_PROGRAMS, BYSTANDERS = 0.05, 0.1  # shares past which a throttle waits for the reserve
-EVASIONS = 3  # rounds of new rules in two hours, after which the next covers every path
-RESERVE, HELD_AT = 0.25, 0.27  # of the savings; the mark is higher, as rates come in steps
-RESERVE_LEAD_HOURS, RESERVE_HOURS = 0.25, 3  # to act before it is reached, and to level out
+A_PART = 0.15  # of it, for one kind of traffic to be looked into
+USUAL_PROGRAMS = 0.05  # a robots' signature that meets more of other traffic waits for the floor
+GATE_TRIED_SECONDS, GATE_RESTS_SECONDS = 10 * MINUTE, 2 * HOUR
+WORTH_A_GATE = 0.1  # of the host's income, that it must save
+VISITS_MISSED = 20  # that should have got through a gate, before it is taken to be shut
+FASTER_THAN_A_READER = 120  # pages a minute: the most that a pass is paced to
+LEAST_FOR_PEOPLE = 0.1  # of the host's income, whatever else runs
+PAGES_A_VISIT = 4  # until a queue has been measured
+QUEUE_PER_MINUTE = 60  # new visitors, where the operator names no rate
+TIGHTEN_UNDER, EASE_OVER, EASE_QUEUE = 0.88, 1.2, 1.4  # what the load may be, against what it is
+SETTLES_SECONDS = {"cpu": 9 * MINUTE, "bandwidth": 3 * MINUTE, "overload": 10}  # after a new rate
+HOLDING_SECONDS = {"cpu": 5 * MINUTE, "bandwidth": MINUTE, "overload": 10}
+NEEDLESS_AFTER_SECONDS = 15 * MINUTE  # in which nobody waited, and nothing was refused
+TUNED_TERM_SECONDS = 20 * MINUTE
 
 # The budget
 
@@ -90,7 +114,7 @@ WORTH_A_RULE = 0.2  # requests a minute
 OVERSPENT, UNDERSPENT, SLACK = 1.2, 0.75, 0.02
 TIGHTEN_AFTER_SECONDS, EASE_AFTER_SECONDS = 30 * MINUTE, HOUR
 URGENT_OVERSPEND = 2  # times the budget, which does not wait
-QUIET_SECONDS = HOUR  # after which a flood is taken to have ended
+QUIET_SECONDS = 30 * MINUTE  # after which a flood is taken to have ended
 IGNORED_AFTER_SECONDS = 15 * MINUTE  # time enough for a polite crawler to back off
 IGNORED_PAGES = 100  # refused in ten minutes, and twice those served
 

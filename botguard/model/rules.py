@@ -83,6 +83,7 @@ class Decision(_Ruling):
     flood: bool = False  # its source was found by its signature, and not by its name
     signs: bool = False  # its source may be people, and so gives way last
     pace: int = 0  # at a gate or a queue, the pages a minute of each pass; 0 for any number
+    each: float = 1  # what one of its requests costs, where its rate is tuned by that
 
     @property
     def key(self) -> tuple[Cause, Source]:

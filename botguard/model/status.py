@@ -117,6 +117,7 @@ class EngineStatus(TypedDict):
     lines: int
     unparsed: int
     pressure: Level
+    overloaded: NotRequired[list[str]]  # the sites that are
     cpu_percent: float | None  # of the whole instance, lately
     cpu_seconds_per_page: float
     page_cost_learned: bool

@@ -1,18 +1,19 @@
 """What the counts show, for the stages that follow."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from botguard.engine.identify.excess import Excess, Resource
 from botguard.engine.identify.limits import check_limits
-from botguard.engine.identify.outliers import detach_outliers
-from botguard.engine.identify.profile import budgeted
 from botguard.engine.identify.signature import SignatureSearch
 from botguard.engine.identify.usual_share import UsualShares
 from botguard.engine.matching import Matchers
 from botguard.engine.observe.accounts import Account
 from botguard.engine.observe.counts import Counts
+from botguard.engine.observe.outliers import detach_outliers
+from botguard.engine.observe.profile import budgeted
 from botguard.model.bots import Directory
+from botguard.model.sources import Source
 from botguard.model.text import MINUTE
 from botguard.settings.schema import Settings
 from botguard.settings.treat import ConfiguredActions
@@ -49,7 +50,7 @@ class Findings:
         self._identifier, self._counts, self._now = identifier, identifier.counts, now
         self.matchers = identifier.matchers
         self.crossed = check_limits(charged, self._counts, identifier.settings.limits, now)
-        self._excess: dict[Resource, Excess] = {}
+        self._excess: dict[tuple[Resource, str], Excess] = {}
 
     @cached_property
     def budgeted(self) -> list[Account]:
@@ -59,21 +60,17 @@ class Findings:
     def usual(self) -> UsualShares:
         return self._identifier.usual()
 
-    def excess(self, resource: Resource) -> Excess:
-        if resource not in self._excess:
-            actions, challenge = self._identifier.actions, self._identifier.settings.rules.challenge
-            self._excess[resource] = Excess(
-                resource,
-                self._counts,
-                self.matchers,
-                actions,
-                self.usual,
-                self.budgeted,
-                challenge,
-                self._now,
+    def excess(self, resource: Resource, site: str = "") -> Excess:
+        if (resource, site) not in self._excess:
+            accounts, actions = (
+                [] if resource == "overload" else self.budgeted,
+                self._identifier.actions,
             )
-        return self._excess[resource]
+            self._excess[resource, site] = Excess(
+                resource, site, self._counts, self.matchers, actions, accounts, self._now
+            )
+        return self._excess[resource, site]
 
-    def search(self, resource: Resource) -> SignatureSearch:
-        directory = self._identifier.directory
-        return SignatureSearch(self.excess(resource), self.usual, self._counts, directory)
+    def search(self, resource: Resource, exempt: Callable[[Source], object]) -> SignatureSearch:
+        directory, by_bytes = self._identifier.directory, resource == "bandwidth"
+        return SignatureSearch(self.usual, self._counts, directory, exempt, by_bytes)

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from botguard.engine import tuning
-from botguard.engine.identify.outliers import detach_outliers
-from botguard.engine.identify.profile import crawler_limits, has_crawler_limits
 from botguard.engine.observe.accounts import Account, Usage
 from botguard.engine.observe.counts import Counts
+from botguard.engine.observe.outliers import detach_outliers
+from botguard.engine.observe.profile import crawler_limits, has_crawler_limits
 from botguard.model.text import MINUTE
 from botguard.settings.policy import Limits
 

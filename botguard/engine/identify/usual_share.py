@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from botguard.engine import tuning
 from botguard.engine.observe.counts import Counts
-from botguard.engine.observe.usual import Part, Seen
+from botguard.engine.observe.usual import Part
 from botguard.model.addresses import number_of, span_of
 from botguard.model.bots import Directory
 from botguard.model.owners import Owners
 from botguard.model.requests import Request
 from botguard.model.sources import Source
+from botguard.model.text import MINUTE
 
 _MAX_REMEMBERED = 2000
 
@@ -67,8 +68,8 @@ class Share(NamedTuple):
     unnamed: float  # of those that succeed and name no crawler
 
     @property
-    def spares_people(self) -> bool:
-        return self.people <= tuning.MOST_PEOPLE
+    def is_unusual(self) -> bool:
+        return self.people <= tuning.UNUSUAL
 
 
 class UsualShares:
@@ -86,9 +87,6 @@ class UsualShares:
     @property
     def people_seen(self) -> int:
         return len(self._index("people").requests)
-
-    def people_outside(self, sources: Sequence[Source]) -> int:
-        return self.people_seen - self._index("people").of(sources).bit_count()
 
     def of(self, sources: Sequence[Source], doubt: float = 0, assets_too: bool = False) -> Share:
         """`doubt`: so many more people are presumed under them than were seen."""
@@ -110,30 +108,12 @@ class UsualShares:
 
     def _people_share(self, part: Part, sources: Sequence[Source], doubt: float) -> float:
         index = self._index(part)
-        mask, rows = index.of(sources), len(index.requests)
-        share = (mask.bit_count() + doubt) / (rows + tuning.PRESUMED_ROWS)
-        # What has grown from nothing to a tenth of the usual was not the site's own traffic.
-        oldest = min(rows // 2, tuning.OLDEST_ROWS)
-        at_first = ((mask & ~(-1 << oldest)).bit_count() + doubt) / (oldest + tuning.PRESUMED_ROWS)
-        grown = self._counts.usual.known and share > tuning.GROWN_TO and at_first < share / 4
-        return at_first if grown else share
+        return (index.of(sources).bit_count() + doubt) / (
+            len(index.requests) + tuning.PRESUMED_ROWS
+        )
 
-    @cached_property
-    def _browsers(self) -> list[Seen]:
-        usual = self._counts.usual
-        return [row for row in (*usual.rows("people"), *usual.rows("others")) if row.browser]
-
-    @cached_property
-    def assets_are_logged(self) -> bool:
-        """Not so behind a CDN that serves them, where loading none proves nothing."""
-        likely = [row.assets for row in self._browsers if row.assets or row.referred]
-        return sum(likely[: tuning.OLDEST_ROWS]) >= max(2, min(len(likely), tuning.OLDEST_ROWS) / 7)
-
-    @cached_property
-    def visitor_ratio(self) -> float:
-        """Of the pages under a browser's name, the share from clients that act like one."""
-        rows, assets = self._browsers, self.assets_are_logged
-        if not self._counts.usual.known:
-            return tuning.PRESUMED_VISITORS
-        visitors = sum(row.assets if assets else row.referred for row in rows)
-        return (visitors + 10 * tuning.PRESUMED_VISITORS) / (len(rows) + 10)
+    def visits_a_minute(self, source: Source) -> float:
+        """By browsers that load assets. The sample is thinned, so it is too few if anything."""
+        rows, met = self._counts.usual.rows("people"), self._index("people").of([source])
+        visits = sum(row.assets and met >> at & 1 for at, row in enumerate(rows))
+        return visits * MINUTE / max(rows[-1].time - rows[0].time, MINUTE) if rows else 0

@@ -7,7 +7,7 @@ from botguard.engine.identify.excess import Resource
 from botguard.engine.notify import cpu_messages, network_messages
 from botguard.engine.notify.incidents import Incident, Notifier
 from botguard.engine.notify.rule_messages import RuleMessages
-from botguard.engine.notify.text import busiest_line
+from botguard.engine.notify.text import busiest_line, leading
 from botguard.engine.policy.budget import is_explained
 from botguard.engine.policy.view import NoRule, View
 from botguard.engine.resources.allowance import Allowance
@@ -69,7 +69,7 @@ class PressureMessages:
         news, dip = known is None or report.stage > known.stage, report.stage == _DIP
         if not news:
             made = [c.rule for c in self._changes if c.rule.cause == resource and _is_news(c)]
-            self._rules.rules_added(made, resource or "bandwidth", journal_only=dip)
+            self._rules.rules_added(leading(made), resource or "bandwidth", journal_only=dip)
         if not dip:
             self._tell_no_rules(resource, aloud=not news)
         if known and not news and not self._notifier.may_yet_tell(report.key):
@@ -84,11 +84,13 @@ class PressureMessages:
     def _tell_no_rules(self, resource: Resource | None, aloud: bool) -> None:
         """Once for each reason. Not `aloud` if the pressure's own alert has just said it."""
         for no_rule in self._no_rules:
-            key = f"no-rule:{resource}:{no_rule.for_now}"
+            for_now = no_rule.why in ("savings", "passed")
+            key = f"no-rule:{resource}:{for_now}"
             is_new = no_rule.resource == resource and self._notifier.is_first(key, self._view.now)
             if is_new and aloud:
-                title = f"Heavy traffic is not being limited{' yet' if no_rule.for_now else ''}"
-                incident = Incident("host", "warning", title, no_rule.text, self._view.now)
+                title = f"Heavy traffic is not being limited{' yet' if for_now else ''}"
+                text = self._rules.no_rule(no_rule)
+                incident = Incident("host", "warning", title, text, self._view.now)
                 self._notifier.notify_once(key, incident)
 
     def _of_cpu(self, cpu: Cpu, pressure: Pressure) -> _Report:
@@ -135,9 +137,12 @@ class PressureMessages:
 
     def _causes(self, pressure: Pressure, explained: bool) -> list[str]:
         resource = pressure.resource
-        rules = list(filter(None, map(self._rules.in_force, self._view.rules[resource])))
+        worth_naming = leading(self._view.rules[resource].values())
+        rules = list(filter(None, (self._rules.in_force(rule.source) for rule in worth_naming)))
         ruled, costs = self._rules.causes(rules, resource), self._rules.costs(resource)
-        let_be = [no_rule.text for no_rule in self._no_rules if no_rule.resource == resource]
+        let_be = [
+            self._rules.no_rule(each) for each in self._no_rules if each.resource == resource
+        ][:1]
         if resource == "cpu":
             web = sum(cost.cpu_per_hour for cost in costs) / MINUTE >= pressure.deficit / 2
         else:

@@ -5,12 +5,13 @@ The words come from the rule in force, which need not be the one that has just c
 
 from collections.abc import Sequence
 
+from botguard.engine import tuning
 from botguard.engine.identify.excess import Resource
 from botguard.engine.notify.allowances import MONTH
 from botguard.engine.notify.incidents import Incident, Notifier
 from botguard.engine.notify.text import action_line, cost_line, long_name, short_name, source_name
 from botguard.engine.observe.ledger import counted_as
-from botguard.engine.policy.view import View
+from botguard.engine.policy.view import NoRule, View, Why
 from botguard.engine.resources.costs import Cost, at_current_rates, cost_shares
 from botguard.engine.rules.book import Change
 from botguard.model.rule_text import action_word
@@ -21,6 +22,14 @@ from botguard.model.text import MINUTE, duration, plural
 _MINUTES: dict[Resource, int] = {"cpu": 20, "bandwidth": 5}  # that an alert's shares are over
 _LIMIT_MINUTES = 10
 _NAMED = 3
+_WHY: dict[Why, str] = {
+    "savings": "It may be people, so it is held back only once the host is down to {}.",
+    "passed": "Nearly all of it passed the gate, so the gate is lifted. It is queued once the host "
+    "is down to {}.",
+    "ungated": "The gate is not in use, and a throttle on this would refuse the site's visitors.",
+    "shut": "Nobody got through, so the gate and the queue are off for 6 hours. A CDN may be "
+    "stripping the cookie. Run: sudo botguard doctor",
+}
 
 
 class RuleMessages:
@@ -117,6 +126,17 @@ class RuleMessages:
         view, price = self._view, self._view.settings.network.egress_price_per_gb
         cost = at_current_rates(cost, view.counts, now or view.now)
         return cost_line(cost, view.now, view.counts.owners, None if resource == "cpu" else price)
+
+    def no_rule(self, let_be: NoRule) -> str:
+        """What the excess is, and why nothing is done about it."""
+        source = let_be.source
+        name = source.id if source.kind == "swarm" else source.label(60)
+        percent = self._view.settings.credits.critical_percent + tuning.FLOOR_POINTS
+        floor = f"{percent:g}% of its credits"
+        why = _WHY[let_be.why].format(
+            floor if let_be.resource == "cpu" else "the last of its allowance"
+        )
+        return f"{name}: {let_be.figures}.\n{why}"
 
     def treatment(self, cost: Cost) -> str:
         """What is done about a source, or why nothing may be. Empty if neither is so."""

@@ -1,6 +1,6 @@
 """Sources, their costs and their rules, as lines of an alert."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from botguard.engine.observe.accounts import Account
 from botguard.engine.observe.meter import Meter
@@ -35,6 +35,12 @@ def short_name(source: Source, account: Account | None = None) -> str:
     if source.kind == "agent" and account and account.bot and account.bot.category != "tool":
         return f'Unlisted crawler "{printable(account.bot.name, 32)}"'
     return source.label(32)
+
+
+def leading(rules: Collection[Decision]) -> list[Decision]:
+    """Without those that only serve another: the gate for passes, and a queue's throttle."""
+    queues = {rule.source._replace(trait="no-pass") for rule in rules if rule.action == "queue"}
+    return [r for r in rules if r.source not in queues and (r.has_rate or not r.signs)]
 
 
 def action_line(rule: Decision, now: float, enforcing: bool) -> str:

@@ -4,9 +4,9 @@ import re
 from functools import lru_cache
 
 from botguard.engine.observe.accounts import Account
+from botguard.engine.observe.claims import may_be_a_persons
 from botguard.engine.observe.clients import Client
 from botguard.engine.observe.ledger import Ledger
-from botguard.engine.observe.signs import may_be_a_persons
 from botguard.engine.observe.verification import Verification
 from botguard.model.bots import Bot
 from botguard.model.requests import Request

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from botguard.engine.observe.addresses import Addresses
+from botguard.engine.observe.backends import Backends
 from botguard.engine.observe.clients import ClientTable
 from botguard.engine.observe.ledger import Ledger
 from botguard.engine.observe.lines import LineCounts
@@ -53,3 +54,4 @@ class Counts:
         self.sample = Sample()
         self.usual.waiting.clear()
         self.meter = Meter()
+        self.backends = Backends()

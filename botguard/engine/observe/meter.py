@@ -59,6 +59,12 @@ class Meter:
         self._intervals.append(interval)
         return interval
 
+    def is_full(self, now: float) -> bool:
+        """Whether every CPU was busy at the last sample, with more work waiting."""
+        if not self._intervals or (last := self._intervals[-1]).end < now - 2 * MINUTE:
+            return False
+        return last.runnable > self.vcpus and last.cpu_seconds > 0.9 * self.vcpus * last.elapsed
+
     def lowest_load(self, now: float, minutes: int) -> float:
         """The CPU seconds of the quietest of the latest minutes; 0 unless all were measured."""
         loads, seconds, cpu_seconds = [], 0.0, 0.0

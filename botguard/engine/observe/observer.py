@@ -16,14 +16,7 @@ from botguard.engine.observe.accounts import (
     Cell,
 )
 from botguard.engine.observe.attribution import Attributor
-from botguard.engine.observe.clients import Client
-from botguard.engine.observe.counts import Counts, Term
-from botguard.engine.observe.ledger import counted_as
-from botguard.engine.observe.meter import Interval
-from botguard.engine.observe.page_cost import Step
-from botguard.engine.observe.proxies import ProxyTally
-from botguard.engine.observe.sample import Row, cut_short
-from botguard.engine.observe.signs import (
+from botguard.engine.observe.claims import (
     PAGES_PER_ASSET,
     has_many_owners,
     is_for_a_page,
@@ -31,14 +24,22 @@ from botguard.engine.observe.signs import (
     is_write,
     may_be_a_persons,
 )
+from botguard.engine.observe.clients import Client
+from botguard.engine.observe.counts import Counts, Term
+from botguard.engine.observe.ledger import counted_as
+from botguard.engine.observe.meter import Interval
+from botguard.engine.observe.page_cost import Step
+from botguard.engine.observe.proxies import ProxyTally
+from botguard.engine.observe.sample import Row, cut_short
 from botguard.engine.observe.totals import Tally
 from botguard.engine.observe.watchlist import Watchlist
+from botguard.engine.tuning import LENIENCE
 from botguard.model.addresses import real_address
 from botguard.model.bots import Bot, Directory
 from botguard.model.events import HostSample
 from botguard.model.patterns import is_program
 from botguard.model.requests import OWN_LOG, REFUSALS, RULED, Request
-from botguard.model.rules import Decision, Rule
+from botguard.model.rules import TURN_URL, Decision, Rule
 from botguard.model.sources import Source, fingerprint
 from botguard.model.targets import ASSET, EXEMPT, PAGE, costs_cpu
 from botguard.settings.schema import Settings
@@ -178,7 +179,7 @@ class Observer:
         pool, pages, sent = counts.ledger.unattributed, counts.sample.pages, counts.sample.bytes
         matcher = self._matchers.in_force() if self._floods else None
         sites, changed = counts.ledger.sites, counts.ledger.changed
-        tally, last_time, minute = self.tally, 0.0, 0
+        tally, backends, last_time, minute = self.tally, counts.backends, 0.0, 0
 
         for request in requests:
             time, address, _, target, status, size, _, agent, _, site, hops, took, marks = request
@@ -199,9 +200,21 @@ class Observer:
                 page = costs_cpu(kind, marks)
                 tried = not page and kind == PAGE and (status >= 400 or request.method == "POST")
             if page and not refused:
-                seconds = usual_seconds if took is None else min(took, _LONGEST_PAGE)
+                backend = backends.of(site, time)
+                backend.note(time, status, took)
+                # In a backlog its time is mostly other pages' work.
+                seconds = (
+                    usual_seconds
+                    if took is None or backend.overloaded
+                    else min(took, _LONGEST_PAGE)
+                )
+                client.served = True
                 self.served_pages += 1
                 self._served_seconds += seconds
+            elif page:
+                backends.of(site, time).second(time).refused += 1
+            elif kind == EXEMPT and status >= 400 and target.startswith(TURN_URL):
+                backends.of(site, time).waited_at = time
             if site and (whole := sites.get(site) or counts.ledger.open_site(site, time)):
                 whole.charge(minute, page, refused, size, seconds)
                 changed.add(whole)
@@ -299,7 +312,8 @@ class Observer:
         if 400 <= request.status < 500 and request.status not in REFUSALS:
             cell[FAILED] += 1
         if request.method == "POST" and self._is_login(request.target.partition("?")[0]):
-            cell[LOGINS] += 1
+            # A sign-in that works is sent on to another page. At some sites one that fails is too.
+            cell[LOGINS] += 1 / LENIENCE if 300 <= request.status < 400 else 1
 
 
 def _is_flood(rule: Decision) -> bool:
@@ -307,7 +321,7 @@ def _is_flood(rule: Decision) -> bool:
     source = rule.source
     if rule.action == "allow" or (source.matched_by in ("name", "category") and not source.path):
         return False
-    return rule.cause in ("cpu", "bandwidth") or (
+    return rule.cause in ("cpu", "bandwidth", "overload") or (
         rule.cause == "manual" and source.kind != "client"
     )
 

@@ -92,7 +92,7 @@ class Sample:
 
 def cut_short(request: Request, address: str) -> Request:
     """Bounded, yet met by the same rules as the whole request."""
-    time, _, method, target, status, size, referer, agent, user, host, _, _, marks = request
+    time, _, method, target, status, size, referer, agent, user, host, _, took, marks = request
     if len(target) > MAX_PATH:
         path, mark, query = target.partition("?")
         target = path[: MAX_PATH + 1] + mark + query[: MAX_QUERY + 1]
@@ -100,5 +100,5 @@ def cut_short(request: Request, address: str) -> Request:
     method, referer, user, host = method[:10], referer[:60], user[:1], host[:253]
     return tuple.__new__(
         Request,
-        (time, address, method, target, status, size, referer, agent, user, host, "", None, marks),
+        (time, address, method, target, status, size, referer, agent, user, host, "", took, marks),
     )

@@ -13,8 +13,8 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator
 
+from botguard.engine.observe.claims import is_browser, loads_assets, shows_no_person
 from botguard.engine.observe.sample import Row, Sample
-from botguard.engine.observe.signs import is_browser, loads_assets, sign_of
 from botguard.model.cdns import HIDDEN_AGENT
 from botguard.model.clock import Time
 from botguard.model.requests import NO_HEADERS, REFUSALS, Request
@@ -28,7 +28,7 @@ _ENOUGH_MINUTES = 15
 _ROWS_A_STRETCH = 30
 _ROWS_A_VISITOR = 2  # in a day, so that no one client's habits are the site's
 
-# Pages with a sign of people, with none, and those that failed or name a crawler; then bytes.
+# Pages that may be people's, others, and those that failed or name a crawler; then bytes.
 Part = Literal["people", "others", "crawlers", "downloads"]
 _ROWS_A_DAY: dict[Part, int] = {"people": 200, "others": 50, "crawlers": 40, "downloads": 40}
 
@@ -50,7 +50,7 @@ class Seen(NamedTuple):
 
     @property
     def request(self) -> Request:
-        address, user = self.client.partition("/")[0], "-" * self.signed_in
+        address, user = self.client.partition("/")[0], "-" if self.signed_in else ""
         fields = (self.time, address, self.method, self.target, 200, 0, "", self.agent, user)
         return Request(*fields, marks=self.marks)
 
@@ -183,7 +183,7 @@ def _stretch(sample: Sample, end: float) -> _Stretch:
     parts: dict[Part, list[Row]] = {"people": [], "others": [], "crawlers": []}
     for row in pages:
         failed = row.request.status >= 400
-        if not failed and sign_of(row.request, row.client, row.bot):
+        if not failed and _may_be_a_persons(row):
             parts["people"].append(row)
         else:
             parts["crawlers" if failed or row.named else "others"].append(row)
@@ -194,6 +194,13 @@ def _stretch(sample: Sample, end: float) -> _Stretch:
         sum(row.weight * row.request.size for row in sent if row.named is None),
         {p: [*map(_seen, rows[:: 1 + len(rows) // _ROWS_A_STRETCH])] for p, rows in parts.items()},
     )
+
+
+def _may_be_a_persons(row: Row) -> bool:
+    """Scrapers under a browser's name are part of any day, and should not shape what is spared."""
+    if is_browser(row.request.agent, row.bot) and row.request.method in ("GET", "HEAD"):
+        return bool(row.request.referer) or loads_assets(row.client)
+    return not shows_no_person(row.request, row.bot)
 
 
 def _is_visit(row: Row) -> bool:

@@ -17,6 +17,8 @@ class Watchlist:
         in_force: Mapping[Source, Decision] = {},
         held_until: Mapping[Source, float] = {},
         changed_at: Mapping[Cause, float] = {},
+        rested: Mapping[Source, float] = {},
+        ungated: Mapping[str, float] = {},
     ) -> None:
         self._by_cause: dict[Cause, dict[Source, Decision]] = {
             cause: {} for cause in get_args(Cause)
@@ -25,6 +27,8 @@ class Watchlist:
             self._by_cause[rule.cause][rule.source] = rule
         self.held_until = dict(held_until)  # sources that may get no automatic rule for now
         self.changed_at = dict(changed_at)  # when each cause last changed a throttle
+        self.rested = dict(rested)  # sources whose gate saved nothing, and is not tried for now
+        self.ungated = dict(ungated)  # sites where nobody got through the gate; "" for any
         self.in_force = in_force  # one for each source: the operator's, or else the strictest
         self.next_expiry = min((r.expires for r in self if r.expires), default=float("inf"))
 

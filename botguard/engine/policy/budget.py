@@ -1,4 +1,4 @@
-"""Keeping a resource within its budget. One controller serves the CPU and bandwidth alike.
+"""Keeping a resource within its budget. Crawlers and robots share what people leave.
 
 Rules change only when they are well off the mark, since each change is a reload.
 """
@@ -8,25 +8,25 @@ from dataclasses import replace
 from math import inf
 
 from botguard.engine import tuning
-from botguard.engine.identify.profile import is_valued
-from botguard.engine.policy.ladder import Ladder, Step
+from botguard.engine.observe.profile import is_valued
+from botguard.engine.policy.ladder import Ladder, Robot
 from botguard.engine.policy.rates import pass_percent
 from botguard.engine.policy.shares import Claim, Share, share_out, spending, tier_of
 from botguard.engine.policy.view import End, Make, Proposal, View
 from botguard.engine.resources.pressure import Demand, Pressure
 from botguard.model.rules import Decision
 from botguard.model.sources import Source
+from botguard.model.text import HOUR
 
 _WORDS = {"cpu": ("CPU", "pages"), "bandwidth": ("bandwidth", "requests")}
 
 
 def propose(view: View) -> Iterator[Proposal]:
-    for pressure in view.pressures:
+    for pressure in (each for each in view.pressures if each.resource != "overload"):
         rules = view.rules[pressure.resource].values()
         if pressure.level != "critical":
             yield from (_unblocked(rule, view.now) for rule in rules if rule.action == "block")
         if pressure.level == "calm":
-            yield from (End(rule, "the host is calm again") for rule in rules)
             continue
         yield from _control(pressure, view)
         yield from (End(rule, "its flood has ended") for rule in rules if _is_over(rule, view))
@@ -54,7 +54,7 @@ def _claim(demand: Demand, rules: Mapping[Source, Decision]) -> Claim:
         per_minute *= hour.verified / hour.pages if hour.pages else 0
     claim = Claim(source, tier_of(account), per_minute, demand.each, rule is not None)
     if rule and rule.flood:
-        return claim._replace(tier=0, signs=rule.signs, evidence=rule.reason)
+        return claim._replace(tier=0, evidence=rule.reason)
     return claim
 
 
@@ -63,9 +63,11 @@ def _control(pressure: Pressure, view: View) -> Iterator[Proposal]:
     excess = view.found.excess(pressure.resource)
     for demand in pressure.demands:
         source = demand.account.source
+        if (rule := view.rules.in_force.get(source)) and (rule.gates or rule.signs):
+            continue  # its load is part of the excess
         if view.exemptions.reason(source):
             spared += demand.spent
-        elif source not in rules or rules[source].action != "challenge":
+        else:
             claims[source] = _claim(demand, rules)
             rule = rules.get(source)
             costly = excess.assets.get(demand.account, 0) > tuning.ASSETS_COST * pressure.income
@@ -75,36 +77,22 @@ def _control(pressure: Pressure, view: View) -> Iterator[Proposal]:
                 yield Make(replace(rule, pages_only=False))
     room = pressure.income - pressure.background - spared - excess.spared
     ladder = Ladder(view, pressure, room)
-    yield from ladder.no_rules
-    throttles = [step for step in ladder.steps if step.action == "throttle"]
-    claims |= {step.source: _new_claim(step) for step in throttles}
-    for step in ladder.steps:
-        if step.source not in claims:
-            source, cause = step.source, pressure.resource
-            yield Make(
-                Decision(source, "challenge", cause, step.reason, view.now, None, flood=True)
-            )
-
-    waited = inf if throttles else abs(view.now - view.rules.changed_at.get(pressure.resource, 0))
-    room, savings = room - ladder.left, pressure.savings
-    if not any(claim.evidence for claim in claims.values()):
-        if is_explained(pressure, view):
-            afford = pressure.afford - spared
-            afford = min(afford, room + savings.for_all) if pressure.surging else afford
-            yield from _rebalance(list(claims.values()), afford, pressure, waited, view)
+    yield from ladder.proposals
+    claims |= {robot.source: _new_claim(robot) for robot in ladder.robots}
+    changed_at = -inf if ladder.robots else view.rules.changed_at.get(pressure.resource, 0)
+    afford, now = pressure.afford - spared, room - ladder.left + pressure.savings.for_all
+    if any(claim.evidence for claim in claims.values()):
+        afford = now  # the past hour took a flood for ordinary load
+    elif not is_explained(pressure, view):
         return
-    # The past hour took a flood for ordinary load, so only the present says what is left.
-    people = [claim for claim in claims.values() if claim.signs]
-    others = [claim for claim in claims.values() if not claim.signs]
-    afford = room + savings.for_all - sum(claim.load for claim in people)
-    yield from _rebalance(others, afford, pressure, waited, view)
-    room -= spending(others, share_out(others, afford, _negligible(pressure)))
-    yield from _rebalance(people, room + savings.for_people, pressure, waited, view)
+    elif pressure.surging:
+        afford = min(afford, now)
+    yield from _rebalance([*claims.values()], afford, pressure, abs(view.now - changed_at), view)
 
 
-def _new_claim(step: Step) -> Claim:
-    each = step.load / step.per_minute
-    return Claim(step.source, 0, step.per_minute, each, False, step.signs, step.reason, step.assets)
+def _new_claim(robot: Robot) -> Claim:
+    each = robot.load / robot.per_minute
+    return Claim(robot.source, 0, robot.per_minute, each, False, robot.reason, robot.assets)
 
 
 def _negligible(pressure: Pressure) -> float:
@@ -176,9 +164,8 @@ def _throttle(
         per_minute=share.per_minute,
         pages_only=pressure.resource == "cpu" and not claim.assets,
         pass_percent=pass_percent(share.per_minute, sum(c.per_minute for c in together)),
-        bucket=f"{share.bucket}-signs" if share.bucket and claim.signs else share.bucket,
+        bucket=share.bucket,
         flood=bool(claim.evidence),
-        signs=claim.signs,
     )
 
 
@@ -204,13 +191,8 @@ def _unblocked(rule: Decision, now: float) -> Make:
 
 
 def _is_over(rule: Decision, view: View) -> bool:
-    """A flood's rule that has met next to nothing for an hour only stands in people's way."""
-    account = view.counts.ledger.of(rule.source)
-    if not rule.flood or account is None or rule.created > view.now - tuning.QUIET_SECONDS:
+    """A robots' throttle that has met nothing for an hour."""
+    account, old = view.counts.ledger.of(rule.source), rule.created <= view.now - HOUR
+    if account is None or rule.gates or rule.signs:
         return False
-    hour = account.usage(view.end, 60)
-    if rule.action != "challenge":
-        return not hour.requests
-    # Each visitor is refused once and then served.
-    light = hour.pages * view.counts.page_cost.per_page / 60 < view.found.excess("cpu").usual_load
-    return not hour.pages or (light and hour.refused_pages <= hour.served)
+    return rule.flood and old and not account.usage(view.end, 60).requests

@@ -7,7 +7,7 @@ from botguard.engine.observe.ledger import counted_as
 from botguard.model.bots import SEARCH_HOMES, Bot, Directory
 from botguard.model.cdns import HIDDEN_AGENT
 from botguard.model.owners import CARRIERS
-from botguard.model.rules import MAX_OWNER_NETWORKS, Action
+from botguard.model.rules import ACTIONS, MAX_OWNER_NETWORKS, Action
 from botguard.model.sources import Source
 from botguard.settings.treat import ConfiguredActions
 
@@ -33,11 +33,9 @@ class Exemptions:
         if counts.watchlist.held_until.get(counted_as(source), 0) > self.now:
             return "it was released a short while ago"
         manual = counts.watchlist["manual"]
-        if source in manual or (
-            source.whole in manual and manual[source.whole].action != "challenge"
-        ):
+        if source in manual or (source.whole in manual and not manual[source.whole].gates):
             return "you have given it a rule of your own"
-        if action == "challenge" and not self.challenge:
+        if ACTIONS[action].gates and not self.challenge:
             return "the challenge is turned off"
         account = counts.ledger.of(source)
         match source.matched_by:
@@ -54,6 +52,11 @@ class Exemptions:
                     return "its user agent is one that you allow"
                 return self._of_address(source)
         return None
+
+    def gates(self, site: str) -> bool:
+        """Whether the gate and the queue may be used at that site; with no name, at all."""
+        shut = (name for name, until in self.counts.watchlist.ungated.items() if until > self.now)
+        return self.challenge and not any(not (name and site) or name == site for name in shut)
 
     def _of_agent(self, agent: str) -> str | None:
         if agent == HIDDEN_AGENT:

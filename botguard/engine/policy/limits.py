@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from botguard.engine import tuning
 from botguard.engine.identify.limits import Reading, client_readings
-from botguard.engine.identify.profile import crawler_limits, has_crawler_limits, is_valued
 from botguard.engine.observe.accounts import Account
+from botguard.engine.observe.profile import crawler_limits, has_crawler_limits, is_valued
 from botguard.engine.policy.rates import pass_percent, rate_within
 from botguard.engine.policy.view import Make, Proposal, View
 from botguard.model.rules import MAX_PER_MINUTE, Decision

@@ -32,7 +32,6 @@ class Claim(NamedTuple):
     per_minute: float
     each: float  # the cost of one request
     ruled: bool
-    signs: bool = False  # of people
     evidence: str = ""  # for a flood, which has no name to go by
     assets: bool = False  # they cost too, so its throttle must meet them
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from botguard.engine import tuning
-from botguard.engine.identify.spending import demand_of
+from botguard.engine.observe.spending import demand_of
 from botguard.engine.policy.view import End, Make, Proposal, View
 from botguard.model.rules import Decision
 from botguard.model.sources import Source, is_site_name
@@ -25,10 +25,10 @@ def place(proposals: Sequence[Proposal], view: View) -> Iterator[Proposal]:
         for rule in (view.rules.automatic if view.thorough else ())
         if rule.on_site and rule.key not in settled
     ]
-    made = [p.rule for p in (*proposals, *again) if isinstance(p, Make) and p.rule.automatic]
+    made = [p.rule for p in (*proposals, *again) if isinstance(p, Make) and _needs_a_site(p.rule)]
     costs = _costs_by_site(made, view) if made else {}
     for proposal in (*again, *proposals):
-        if not (isinstance(proposal, Make) and proposal.rule.automatic):
+        if not (isinstance(proposal, Make) and _needs_a_site(proposal.rule)):
             yield proposal
             continue
         rule = proposal.rule
@@ -36,6 +36,11 @@ def place(proposals: Sequence[Proposal], view: View) -> Iterator[Proposal]:
         site = _site(costs.get(rule.source, {}), rule, old, view)
         if site != _LEFT_ALONE:
             yield Make(replace(rule, on_site=site))
+
+
+def _needs_a_site(rule: Decision) -> bool:
+    """The ladder places its gates itself, with the rules that go together with them."""
+    return rule.automatic and not (rule.gates or rule.signs or rule.cause == "overload")
 
 
 def _costs_by_site(rules: Iterable[Decision], view: View) -> dict[Source, dict[str, float]]:

@@ -1,8 +1,8 @@
 """What a policy may read, and what it may propose."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from botguard.engine.identify.excess import Resource
 from botguard.engine.identify.findings import Findings
@@ -15,6 +15,8 @@ from botguard.model.sources import Source
 from botguard.model.text import MINUTE
 from botguard.settings.schema import Settings
 
+Why = Literal["savings", "passed", "ungated", "shut"]
+
 
 @dataclass(frozen=True)
 class View:
@@ -26,6 +28,7 @@ class View:
     pressed: frozenset[Cause]  # every resource that is not calm
     exemptions: Exemptions
     thorough: bool  # look again at every rule, not only at those of the sources just counted
+    live_since: Callable[[Source], float | None]  # when nginx took its rule as it now is
 
     @property
     def rules(self) -> Watchlist:
@@ -62,12 +65,21 @@ class Hold(NamedTuple):
     until: float
 
 
+class Rest(NamedTuple):
+    """Do not gate this source until then. With `whole_site`, gate or queue nothing there."""
+
+    source: Source
+    until: float
+    whole_site: bool = False
+
+
 class NoRule(NamedTuple):
     """An excess that is let be, which the operator must hear of."""
 
     resource: Resource
-    for_now: bool  # it will be throttled at the reserve
-    text: str
+    why: Why
+    source: Source
+    figures: str
 
 
-Proposal = Make | Renew | End | Hold | NoRule
+Proposal = Make | Renew | End | Hold | Rest | NoRule

@@ -74,10 +74,18 @@ class Network:
         background = max(0, (MINUTE * sent / seconds if seconds else rate) - excess.total)
         # It can go in minutes, so the lead is short.
         soon = allowance.left - 2 * max(0, rate - baseline) / (allowance.size or 1)
-        savings = Savings(0, 0, soon <= tuning.RESERVE)
+        savings = Savings(0, 0, soon <= tuning.NETWORK_FLOOR)
         income = _AFFORDABLE * baseline
         return Pressure(
-            "bandwidth", allowance.level, afford, deficit, demands, income, background, savings
+            "bandwidth",
+            allowance.level,
+            afford,
+            deficit,
+            demands,
+            income,
+            background,
+            savings,
+            used=rate,
         )
 
 

@@ -1,6 +1,6 @@
-"""How short the host is of one resource, in the same terms for the CPU and for bandwidth.
+"""How short the host is of one resource, in the same terms for each of them.
 
-A load is so much a minute: CPU seconds, which is also credits an hour, or bytes.
+A load is so much a minute: CPU seconds, which is also credits an hour; bytes; or pages.
 """
 
 from collections.abc import Sequence
@@ -26,8 +26,8 @@ class Savings(NamedTuple):
     """What may be spent beyond the host's income. It is negative while savings are made up."""
 
     for_all: float = 0
-    for_people: float = 0  # sources with signs of people may spend down to the reserve
-    at_reserve: bool = False
+    for_people: float = 0  # what may be people may spend down to the floor
+    at_floor: bool = False
 
 
 class Pressure(NamedTuple):
@@ -40,3 +40,6 @@ class Pressure(NamedTuple):
     background: float = 0  # of other work than the web's, just now
     savings: Savings = Savings()
     surging: bool = False  # so `afford` rests on an hour that was not like this one
+    used: float | None = None  # the whole load just now; None while a backlog hides it
+    site: str = ""  # that is overloaded
+    backlog: bool = False  # it has only just formed, and must clear

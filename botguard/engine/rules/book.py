@@ -9,7 +9,7 @@ from pydantic import AfterValidator
 
 from botguard.engine import tuning
 from botguard.engine.observe.watchlist import Watchlist
-from botguard.engine.policy.view import End, Hold, Make, Proposal, Renew, View
+from botguard.engine.policy.view import End, Hold, Make, Proposal, Renew, Rest, View
 from botguard.model.clock import Time
 from botguard.model.records import Pairs
 from botguard.model.rules import AUTOMATIC, MAX_RULES, Cause, Decision
@@ -51,6 +51,8 @@ class AutomaticRules:
     rules: _StoredRules = field(default_factory=list)
     offences: Pairs[Source, Offences] = field(default_factory=dict)
     changed_at: dict[Cause, Time] = field(default_factory=dict)
+    rested: Pairs[Source, Time] = field(default_factory=dict)
+    ungated: dict[str, Time] = field(default_factory=dict)
 
 
 class Rulebook:
@@ -62,9 +64,15 @@ class Rulebook:
 
     def publish(self) -> None:
         """Bring `watchlist` up to date with what is stored."""
-        rules = (*self._automatic.rules, *self._configured, *self._manual.rules)
+        manual, automatic = self._manual, self._automatic
+        rules = (*automatic.rules, *self._configured, *manual.rules)
         self.watchlist = Watchlist(
-            rules, _in_force(rules), self._manual.held_until, self._automatic.changed_at
+            rules,
+            _in_force(rules),
+            manual.held_until,
+            automatic.changed_at,
+            automatic.rested,
+            automatic.ungated,
         )
 
     def reconcile(self, proposals: Iterable[Proposal], view: View) -> list[Change]:
@@ -76,13 +84,17 @@ class Rulebook:
                 case Make(rule):
                     changes += self._make(rule, view)
                 case Renew(rule) if rule.key in self._rules:
-                    renewed = replace(rule, expires=self._new_term(rule.source, view))
+                    renewed = replace(rule, expires=self._new_term(rule, view))
                     self._rules[rule.key] = renewed
                     changes.append(Change("renewed", renewed))
                 case End(rule, why):
                     changes += self._end(rule.cause, rule.source, why)
                 case Hold(source, until):
                     self._manual.held_until[source] = until
+                case Rest(source, until, whole_site=True):
+                    self._automatic.ungated[source.site] = until
+                case Rest(source, until):
+                    self._automatic.rested[source] = until
         self._store(changes, view.now)
         return changes
 
@@ -99,7 +111,7 @@ class Rulebook:
             if old is not None and old.action == rule.action:
                 rule = replace(rule, created=old.created, expires=old.expires)
             elif rule.expires is None:
-                rule = replace(rule, expires=self._new_term(rule.source, view))
+                rule = replace(rule, expires=self._new_term(rule, view))
         if rule != old:
             self._rules[rule.key] = rule
             changes.append(Change("changed" if old else "made", rule, before=old))
@@ -109,9 +121,11 @@ class Rulebook:
         rule = self._rules.pop((cause, source), None)
         return [Change("ended", rule, why)] if rule else []
 
-    def _new_term(self, source: Source, view: View) -> float:
+    def _new_term(self, rule: Decision, view: View) -> float:
         """When a term that begins now ends. Each is twice as long as the last."""
-        offences = self._automatic.offences
+        if rule.signs or rule.cause == "overload":  # its rate is soon wrong if the daemon stops
+            return view.now + tuning.TUNED_TERM_SECONDS
+        source, offences = rule.source, self._automatic.offences
         terms, latest = offences.pop(source, (0, 0))
         terms = terms if latest > view.now - tuning.REPEATS_KEPT_SECONDS else 0
         offences[source] = Offences(terms + 1, view.now)
@@ -132,9 +146,10 @@ class Rulebook:
         automatic.rules = [rule for rule in rules if rule.automatic]
         self._configured = [rule for rule in rules if rule.cause == "config"]
         for change in changes:
-            if change.what != "renewed" and change.rule.has_rate:
+            if change.what != "renewed" and change.rule.has_rate and not change.rule.signs:
                 automatic.changed_at[change.rule.cause] = now
         manual.held_until = {s: until for s, until in manual.held_until.items() if until > now}
+        automatic.rested = {s: until for s, until in automatic.rested.items() if until > now}
         oldest = now - tuning.REPEATS_KEPT_SECONDS
         automatic.offences = {s: o for s, o in automatic.offences.items() if o.latest > oldest}
         self.publish()

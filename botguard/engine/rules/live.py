@@ -113,9 +113,11 @@ class LeakFinder:
         ]
 
     def _allowed(self, rule: LiveRule) -> float:
-        if rule.action == "challenge" and not self._nginx.unguarded:  # passing it is no fault
+        action = ACTIONS[rule.action]
+        # Passing is no fault, and most logs do not show who has a pass.
+        if rule.source.trait == "no-pass" or (action.gates and not self._nginx.unguarded):
             return inf
-        if not ACTIONS[rule.action].has_rate:
+        if action.gates or not action.has_rate:
             return 0
         rate = max(minute.rules.get(rule.source, rule).per_minute for minute in self._minutes)
         # Twice the rate, since impostors, or those who look signed in, have a bucket of their own.
@@ -134,7 +136,7 @@ class LeakFinder:
         for rule, served in over:
             stopped = refused[rule.source]
             by_design = self._nginx.shedding and stopped >= served / 3
-            if not (stopped if rule.action == "challenge" else by_design):
+            if not (stopped if ACTIONS[rule.action].gates else by_design):
                 self.leaks[rule.source] = Leak(rule, served)
 
     def _met(self, rows: Iterable[Row], matcher: Matcher) -> Iterator[tuple[Source, Row]]:

@@ -28,7 +28,7 @@ class ReloadPacer:
         self._sent_for: object = None  # the watchlist and the addresses that were last looked at
         self._ranges_version = 0
         self._saved_up = float(_PROMPT_RELOADS)  # as of `_sent_at`
-        self._actions: set[tuple[Source, str]] = set()  # as sent
+        self._actions: set[tuple[Source, str, int]] = set()  # as sent
         self._percents: dict[Source, int] = {}
 
     def skip_pacing(self) -> None:
@@ -44,7 +44,7 @@ class ReloadPacer:
             return True
         if (now - self._sent_at >= _PROMPT_GAP or not sent.rules) and self._saved(now) >= 1:
             in_force = counts.watchlist.in_force
-            if any((source, rule.action) not in self._actions for source, rule in in_force.items()):
+            if not self._actions.issuperset(map(_what_cannot_wait, in_force.values())):
                 return True
         return not counts.watchlist.automatic and any(rule.automatic for rule in sent.rules)
 
@@ -59,7 +59,7 @@ class ReloadPacer:
         rule_set = compile_rules(
             map(in_force.__getitem__, sorted(in_force)), exemptions, self._percents
         )
-        self._actions = {(source, rule.action) for source, rule in in_force.items()}
+        self._actions = set(map(_what_cannot_wait, in_force.values()))
         if rule_set == self._sent:
             return []
         self._saved_up = max(0, self._saved(now) - 1)
@@ -100,3 +100,8 @@ class ReloadPacer:
         if any(percents[rule.subject] != rule.pass_percent for rule in throttles):
             self._sent_for = None
         self._percents = percents
+
+
+def _what_cannot_wait(rule: Decision) -> tuple[Source, str, int]:
+    """A new rate can wait for the next reload, unless the site is overloaded."""
+    return rule.source, rule.action, rule.per_minute if rule.cause == "overload" else 0

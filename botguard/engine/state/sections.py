@@ -15,6 +15,7 @@ from botguard.engine.observe.usual import Usual
 from botguard.engine.observe.verification import Verification
 from botguard.engine.resources.cpu.level import Cpu
 from botguard.engine.resources.network import Network
+from botguard.engine.resources.overload import Overloads
 from botguard.engine.rules.book import AutomaticRules, ManualRules
 from botguard.engine.rules.live import InNginx
 from botguard.engine.state import version_1
@@ -42,6 +43,7 @@ _SECTIONS = {
     "lines": _Section(Format(LineCounts, version_1.lines), "the count of lines"),
     "cpu": _Section(Format(Cpu, version_1.cpu), "the history of CPU use"),
     "network": _Section(Format(Network, version_1.network), "the network allowance"),
+    "overloads": _Section(Format(Overloads)),
     "page_cost": _Section(Format(PageCost, version_1.page_cost), formerly="cpu"),
     "nginx": _Section(Format(InNginx)),
     "terms": _Section(Format(Terms, version_1.terms), formerly="limits"),
@@ -64,6 +66,7 @@ class EngineState(Counts):
     incidents: Incidents = field(default_factory=Incidents)
     cpu: Cpu = field(default_factory=Cpu)
     network: Network = field(default_factory=Network)
+    overloads: Overloads = field(default_factory=Overloads)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -140,6 +143,7 @@ class EngineState(Counts):
         )
         self.forget_recent()
         self.nginx.index()
+        self.overloads.slow.clear()
         self.cpu.balance.local.clear()
         self.network.inbound.forget_recent()
         self.network.outbound.forget_recent()

@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import TypedDict, cast
 
-from botguard.engine import tuning
+from botguard.engine.commands.judge import usual_share
+from botguard.engine.commands.targets import find_source
 from botguard.engine.identify.limits import client_readings
-from botguard.engine.identify.profile import has_crawler_limits
 from botguard.engine.observe.accounts import Account
-from botguard.engine.policy.commands import usual_share
-from botguard.engine.policy.targets import find_source
+from botguard.engine.observe.profile import has_crawler_limits
 from botguard.engine.policy.view import View
 from botguard.engine.rules.compile import compile_rules
 from botguard.engine.rules.live import InNginx
@@ -28,6 +27,11 @@ from botguard.model.text import MINUTE, duration, iso, plural, printable, size
 
 _KINDS = {PAGE: "a page", ASSET: "a static asset", EXEMPT: "exempt from every rule"}
 _ENDED_IN_WORDS = 3
+_STEPS = {
+    "challenge": "1 of 4, the gate. What passes it is queued if the host runs short",
+    "queue": "3 of 4, the queue, which lets in as many as the host can afford",
+    "block": "4 of 4, a block, for as long as the host is critical",
+}
 
 
 class Explanation(TypedDict):
@@ -201,11 +205,9 @@ class Explainer:
             under = "it has no fixed limit"
         if not self._view.pressed:
             return f"{under}, and the host is calm"
-        if self._view.found.usual.of([source]).people > tuning.MOST_PEOPLE:
-            return f"{under}, and a throttle on it would meet too many of the usual people"
         hour = account.usage(self._view.end + 1, 60) if account else None
         if hour and hour.lenient > hour.pages / 2:
-            return f"{under}, and it may be a person's, so it gives way only near the end"
+            return f"{under}, and it may be a person's, so it gives way only at the floor"
         return f"{under}, and it is not a cause of the host's pressure, or is within its share"
 
     def _traffic_of(self, source: Source) -> str:
@@ -246,9 +248,7 @@ def _ended_phrase(rule: PastRule) -> str:
 def _step(rule: Decision) -> str:
     if rule.cause == "limit":
         return "a fixed limit, which holds whatever the pressure"
-    if rule.action == "challenge":
-        return "1 of 4, a challenge. If it passes, it is throttled before the savings run out"
-    if rule.action == "block":
-        return "4 of 4, a block, for as long as the host is critical"
-    step = "2 of 4, a throttle" if rule.pages_only else "3 of 4, a throttle on assets too"
-    return step + (", to all that the host can afford" if rule.signs else ", to its share")
+    if rule.action == "throttle":
+        share = "all that the host can afford" if rule.signs else "its share"
+        return f"2 of 4, a throttle{'' if rule.pages_only else ' on assets too'}, to {share}"
+    return _STEPS[rule.action]

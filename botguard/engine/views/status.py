@@ -33,13 +33,16 @@ def engine_status(state: EngineState, settings: Settings, name: str, now: float)
     costs = _costliest(cost_shares(state, now, 60))
     every = (*incidents.open.values(), *incidents.closed)
     told = [incident for incident in every if incident.is_listed]
+    level = min(state.cpu.level, *state.network.levels, key=_WORST_FIRST.index)
+    overloaded = [site or name for site, each in state.overloads.sites.items() if each.is_on(now)]
     return {
         "time": iso(now),
         "name": name,
         "instance_type": kind.name if kind else None,
         "lines": state.lines.total,
         "unparsed": state.lines.unparsed,
-        "pressure": min(state.cpu.level, *state.network.levels, key=_WORST_FIRST.index),
+        "pressure": "critical" if overloaded else level,
+        "overloaded": overloaded,
         "cpu_percent": round(100 * cpu_seconds / seconds / meter.vcpus, 1) if seconds else None,
         "cpu_seconds_per_page": round(state.page_cost.per_page, 4),
         "page_cost_learned": state.page_cost.learned,

@@ -90,14 +90,19 @@ class CpuLevel:
         balance, net = self._balance, self._balance.net
         if net is None:
             return Savings(0, 0, self._cpu.level == "critical")
-        if balance.unlimited:
-            return Savings(self._above_the_mark(net), 0, self._cpu.level == "critical")
-        falling = max(0, used - balance.earned)
+        if balance.unlimited:  # people may run up a bill that is short of critical
+            credits_a_day = self._settings.critical_dollars_per_day / self._price(1)
+            at_floor = self._cpu.level == "critical"
+            return Savings(self._above_the_mark(net), tuning.BUSY * credits_a_day / 24, at_floor)
+        floor = balance.cap * (self._settings.critical_percent + tuning.FLOOR_POINTS) / 100
         return Savings(
             self._above_the_mark(net),
-            (net - tuning.HELD_AT * balance.cap) / tuning.RESERVE_HOURS,
-            net <= tuning.RESERVE * balance.cap + tuning.RESERVE_LEAD_HOURS * falling,
+            max((net - floor) / tuning.LEVELS_OUT_HOURS, -balance.earned / 4),
+            net <= floor + tuning.FLOOR_LEAD_HOURS * max(0, used - balance.earned),
         )
+
+    def _price(self, credits: float) -> float:
+        return self._balance.dollars(credits) or credits * _USUAL_PRICE / 60
 
     def _above_the_mark(self, net: float) -> float:
         """What lies above the mark may be spent over a day, and what is missing is made up."""
@@ -136,7 +141,9 @@ class CpuLevel:
         if self._is_critical(now, net, has_rules):
             return "critical", 0
         if self._cpu.level == "calm":
-            falling = wanted > earned and lowest < net - cap / 100
+            # A balance that AWS has not measured is only the most that there can be.
+            has_fallen = net < tuning.NO_HURRY * cap or not balance.measured
+            falling = has_fallen and wanted > earned and lowest < net - cap / 100
             draining = falling and (net < half or lowest <= half / 2) and not self._is_new(now)
         else:
             draining = (has_rules or wanted > earned) and lowest < min(half, net - cap / 400)
@@ -159,8 +166,7 @@ class CpuLevel:
             return False
         if balance.unlimited:
             over = max(0, (used or 0) - balance.earned) * 24
-            bill = balance.dollars(over) or over * _USUAL_PRICE / 60
-            return short and bill > self._settings.critical_dollars_per_day
+            return short and self._price(over) > self._settings.critical_dollars_per_day
         # Letting go the moment that the rules work would undo them.
         return short or (self._cpu.level == "critical" and has_rules and net < 1.5 * low)
 

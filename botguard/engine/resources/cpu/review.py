@@ -69,21 +69,16 @@ class CpuReview:
         unsettled = not rules or any(rule.created >= cpu.assessed_at for rule in rules.values())
         loads.attribute(history, slot, RECENT if over_baseline and unsettled else 1)
 
-        def without_signs() -> float:
-            return load_of(found.excess("cpu").of("program", "bare"))
-
         def people() -> float:
-            return found.excess("cpu").load - without_signs()
+            return load_of(found.excess("cpu").of("pages", "calls", "programs", "hidden"))
 
-        # A surge is believed sooner when the log shows that it is a flood, and no backup.
+        # A surge is believed sooner when the log shows that it is the web's, and no backup.
         lasted = self._reviewed_load = self._surge(now)
         latest, surge = counts.meter.lowest_load(now, 2), 0.0
         if lasted > affordable:
-            short = cpu.balance.net is not None and cpu.balance.net < cpu.balance.cap / 2
-            flood = found.excess("cpu").load if short else without_signs()
-            flood += loads.spent_unruled(end)  # declared crawlers are no part of the excess
-            if flood >= max(latest - affordable, affordable / 2) / 2:
-                surge = latest if lasted > tuning.JUMP * affordable else lasted
+            web = found.excess("cpu").load + loads.spent_unruled(end)
+            if web >= max(latest - affordable, affordable / 2) / 2:
+                surge = latest
         # What a new rule holds back takes half an hour to show in the trend.
         cpu.pressed_at = max([cpu.pressed_at, *(rule.created for rule in rules.values())])
         self._level.assess(now, vcpus, people, bool(rules), surge)
@@ -95,6 +90,7 @@ class CpuReview:
             background = max(0, used - found.excess("cpu").total)
         if cpu.balance.starved:  # it cannot overspend, so what is asked just fills the room
             background = (background + affordable) / 2
+        seconds, cpu_seconds, _ = counts.meter.lately(now - SLOT)
         return Pressure(
             "cpu",
             cpu.level,
@@ -105,6 +101,7 @@ class CpuReview:
             background,
             self._level.savings(used),
             bool(surge),
+            MINUTE * cpu_seconds / seconds if seconds else used,
         )
 
     def _surge(self, now: float) -> float:

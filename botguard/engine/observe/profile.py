@@ -4,8 +4,8 @@ from heapq import nlargest
 
 from botguard.engine import tuning
 from botguard.engine.observe.accounts import Account
+from botguard.engine.observe.claims import has_many_owners
 from botguard.engine.observe.counts import Counts
-from botguard.engine.observe.signs import has_many_owners
 from botguard.model.bots import Bot
 from botguard.model.text import MINUTE
 from botguard.settings.policy import Limits

@@ -2,11 +2,11 @@
 
 from ipaddress import ip_network
 
+from botguard.engine.commands.targets import find_source
 from botguard.engine.observe.ledger import counted_as
 from botguard.engine.policy.rates import pass_percent
-from botguard.engine.policy.targets import find_source
 from botguard.engine.policy.view import End, Hold, Make, Proposal, View
-from botguard.engine.tuning import ASKS_FOR_FORCE, RELEASE_HOLDS_SECONDS
+from botguard.engine.tuning import ASKS_FOR_FORCE, QUEUE_PER_MINUTE, RELEASE_HOLDS_SECONDS
 from botguard.model.bots import SEARCH_HOMES
 from botguard.model.cdns import HIDDEN_AGENT
 from botguard.model.errors import BotguardError
@@ -68,11 +68,13 @@ def _make(action: Action, command: Command, view: View) -> Outcome:
         raise BotguardError(
             f"{MAX_PATH_RULES // 2} manual rules have a path already: release some."
         )
-    if action != "allow":
+    if action not in ("allow", "queue"):  # a queue turns nobody away
         danger = _danger(source, action, view) or (large and f"is {share}")
         if danger and not command.force:
             raise BotguardError(f"{source.label()} {danger}. Add --force if you mean it.")
-    rate = command.per_minute or view.settings.crawlers.throttle_per_minute
+    rate = command.per_minute or (
+        QUEUE_PER_MINUTE if action == "queue" else view.settings.crawlers.throttle_per_minute
+    )
     if not 1 <= rate <= MAX_PER_MINUTE:
         raise BotguardError(f"A rate must be from 1 to {MAX_PER_MINUTE:,} a minute.")
     account = view.counts.ledger.of(source)
@@ -94,8 +96,8 @@ def _make(action: Action, command: Command, view: View) -> Outcome:
     text += f" The rule meets {share}."
     if source.site and (seen := view.counts.ledger.sites) and source.site not in seen:
         text += f" No request for {source.site} has been seen.{did_you_mean(source.site, seen)}"
-    if action == "challenge":
-        text += " Only browsers' page loads are challenged."
+    if rule.gates:
+        text += f" Only browsers' page loads are {ACTIONS[action].done}."
     return [Make(rule)], text
 
 

@@ -1,11 +1,10 @@
-"""Signs of people in a request. Any client can show them, so they buy time and never immunity."""
+"""What a request says of its sender. A claim can count against it, and never buys immunity."""
 
 import re
 from functools import lru_cache
 
 from botguard.engine.observe.clients import Client
 from botguard.model.bots import Bot
-from botguard.model.cdns import HIDDEN_AGENT
 from botguard.model.patterns import is_program
 from botguard.model.requests import NO_HEADERS, Request
 
@@ -18,13 +17,6 @@ _FEDERATED = (
     *("akkoma", "friendica", "gotosocial", "lemmy", "mastodon"),
     *("misskey", "peertube", "pixelfed", "pleroma", "synapse"),
 )
-
-# Most logs do not say what the site is called. So any referer counts as the site's own,
-# except those that scrapers like to forge.
-_ELSEWHERE = re.compile(
-    r"\w+://(?:\w+\.)?(?:google|bing|yahoo|duckduckgo|baidu|yandex|facebook|reddit|t)"
-    r"\.(?:com?\.)?[a-z]{2,3}(?:/|$)"
-).match
 
 
 def has_many_owners(bot: Bot) -> bool:
@@ -72,21 +64,12 @@ def loads_assets(client: Client, least: int = 1) -> bool:
     return client.assets >= max(least, client.total / PAGES_PER_ASSET)
 
 
-def sign_of(request: Request, client: Client, bot: Bot | None) -> str:
-    """The strongest sign that it shows, in words; empty for none."""
-    if is_write(request):
-        return "its writes succeed"
-    named = may_be_a_persons(request.agent, bot) or (bot is not None and has_many_owners(bot))
-    if bot is not None and bot.category != "tool" and not named:
-        return ""  # it says that it crawls
-    if is_signed_in(request):
-        return "it is signed in"
-    if request.agent == HIDDEN_AGENT:
-        return "CloudFront hides who it is"
-    if not is_browser(request.agent, bot):
-        return "it has the name of an app, a monitor or a feed reader" if named else ""
-    if request.marks & NO_HEADERS:
-        return ""
-    if loads_assets(client):
-        return "it loads assets"
-    return "it sends referers" if request.referer and not _ELSEWHERE(request.referer) else ""
+def shows_no_person(request: Request, bot: Bot | None) -> bool:
+    """A robot's or a library's name, no name, or a browser's name without a browser's headers."""
+    if bot is None and request.marks & NO_HEADERS:
+        return True
+    if may_be_a_persons(request.agent, bot) or (bot is not None and has_many_owners(bot)):
+        return False
+    # The site's own integrations use libraries too, to post or with a password.
+    is_crawler = bot is not None and bot.category != "tool"
+    return not (is_write(request) or (is_signed_in(request) and not is_crawler))

@@ -1,10 +1,10 @@
 """Single addresses that use a crawler's name, and are far heavier than the crawler's others."""
 
 from botguard.engine import tuning
-from botguard.engine.identify.profile import is_valued
 from botguard.engine.observe.accounts import Account
+from botguard.engine.observe.claims import has_many_owners
 from botguard.engine.observe.ledger import Ledger
-from botguard.engine.observe.signs import has_many_owners
+from botguard.engine.observe.profile import is_valued
 from botguard.model.addresses import network_of
 from botguard.model.bots import SEARCH_HOMES
 

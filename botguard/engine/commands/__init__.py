@@ -1,0 +1,1 @@
+"""The operator's commands, which propose rules as a policy does."""

@@ -1,0 +1,94 @@
+"""One incident for each site that is overloaded, or whose pages stay slow for another reason."""
+
+from collections import Counter
+
+from botguard.engine.notify.incidents import Incident, Notifier
+from botguard.engine.notify.rule_messages import RuleMessages
+from botguard.engine.notify.text import busiest_line, leading
+from botguard.engine.observe.counts import Counts
+from botguard.engine.policy.view import NoRule, View
+from botguard.engine.resources.overload import Overloads, Slow
+from botguard.engine.resources.pressure import Pressure
+from botguard.model.effects import Severity
+from botguard.model.paths import pattern_of
+from botguard.model.text import MINUTE, duration, printable
+
+_LASTING = 2 * MINUTE
+_SLOW = "slow:"
+
+
+def tell_overload(
+    notifier: Notifier, view: View, pressure: Pressure, overloads: Overloads, let_be: list[NoRule]
+) -> None:
+    site, now, messages = pressure.site, view.now, RuleMessages(notifier, view)
+    key, name = f"overload:{site}", printable(site, 60) or "The site"
+    if pressure.level == "calm":
+        past = overloads.ended[site]
+        text = f"It lasted {duration(past.pressed_at - past.began)}. Its rules are lifted."
+        notifier.resolve(key, f"Resolved: {name} is no longer overloaded", text, now)
+        return
+    overload, slow = overloads.sites[site], overloads.slow.get(site)
+    rules = [rule for rule in view.rules["overload"].values() if rule.source.site == site]
+    unmet = overload.backlog_until >= now - 5 > overload.backlog_from + _LASTING
+    known = notifier.incidents.open.get(key)
+    if known and known.stage >= unmet and not notifier.may_yet_tell(key):
+        if not unmet and known.severity == "critical":
+            notifier.open_or_update(key, Incident("host", "warning", known.title, known.text, now))
+        return
+    if not (rules or let_be or now > overload.began + 15):  # it may yet have a rule to tell of
+        return
+    asked, capacity, usual = (
+        n / MINUTE for n in (overload.asked, overload.capacity, overload.usual)
+    )
+    lines = [f"It was asked for {asked:,.0f} pages/s and can serve about {capacity:,.0f}."]
+    lines[0] += f" Just before, it was {usual:,.1f}." if usual else ""
+    lines += [_symptom(slow)] if slow else []
+    main = leading(rules)
+    lines += messages.causes(main, "cpu") or [*map(messages.no_rule, let_be)]
+    if not (rules or let_be):
+        lines.append("No rule may meet what is asking. See: sudo botguard status")
+    severity: Severity = "critical" if unmet else "warning"
+    title = f"{name} is {'still ' if unmet else ''}overloaded"
+    about = [rule.source for rule in main]
+    incident = Incident("host", severity, title, "\n".join(lines), now, int(unmet), about=about)
+    notifier.open_or_update(key, incident)
+
+
+def tell_slowness(notifier: Notifier, counts: Counts, overloads: Overloads, now: float) -> None:
+    for key, known in list(notifier.incidents.open.items()):
+        if key.startswith(_SLOW) and key.removeprefix(_SLOW) not in overloads.slow:
+            text = f"It lasted about {duration(now - known.opened + _LASTING)}."
+            notifier.resolve(key, f"Resolved: {known.title}", text, now)
+    # Sites may share a backend, so one that is overloaded explains the others.
+    for site, slow in () if overloads.sites else overloads.slow.items():
+        if slow.until - slow.since >= _LASTING and _SLOW + site not in notifier.incidents.open:
+            where = f" at {printable(site, 60)}" if site else ""
+            title = f"Pages{where} are {'failing' if slow.reading.failing > 0.5 else 'slow'}"
+            lines = (
+                f"{_symptom(slow)} It has been so for {duration(now - slow.since)}.",
+                "No more is being asked of the site than before, so a rule would not help.",
+                _likely_cause(site, slow, counts, now),
+                busiest_line(counts.meter, 3),
+            )
+            text = "\n".join(filter(None, lines))
+            notifier.open_or_update(_SLOW + site, Incident("host", "warning", title, text, now))
+
+
+def _symptom(slow: Slow) -> str:
+    took, failing = slow.reading.took, slow.reading.failing
+    facts = [f"Pages take {took:,.1f} s"] if took else []
+    if failing >= 0.05:
+        facts.append(f"{failing:.0%} of pages fail or are given up on")
+    return f"{', and '.join(facts) or 'Work is waiting for the CPU'}."
+
+
+def _likely_cause(site: str, slow: Slow, counts: Counts, now: float) -> str:
+    if not slow.reading.finishing:
+        return "The backend answers none. Is it running?"
+    times: dict[str, list[float]] = {}
+    for row in counts.sample.pages.since(now - _LASTING):
+        if row.request.seconds and counts.backends.site_of(row.request.host) == site:
+            times.setdefault(pattern_of(row.request.target), []).append(row.request.seconds)
+    means = Counter({path: sum(took) / len(took) for path, took in times.items() if took[2:]})
+    slowest = (f"{printable(path, 60)} ({took:,.1f} s)" for path, took in means.most_common(2))
+    return f"The slowest are {' and '.join(slowest)}." if len(means) > 1 else ""

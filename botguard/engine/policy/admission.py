@@ -1,0 +1,147 @@
+"""Keeping the ladder's rules on what may be people no tighter than they need be.
+
+Their rates follow what the host can afford, and each rule goes when it no longer does any good.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from botguard.engine import tuning
+from botguard.engine.observe.accounts import REFUSED_REQUESTS
+from botguard.engine.policy.rates import nearest_rate
+from botguard.engine.policy.view import End, Make, NoRule, Proposal, Rest, View
+from botguard.engine.resources.pressure import Pressure
+from botguard.model.requests import REFUSALS
+from botguard.model.rules import Action, Decision
+from botguard.model.text import MINUTE
+
+
+def opening_rate(action: Action, load: float, each: float, backlog: bool = False) -> int:
+    """The rate that comes to this load, if a request costs `each`. A backlog must clear first."""
+    pages = load / each * (tuning.WHILE_CLEARING if backlog else 1)
+    return nearest_rate(pages / tuning.PAGES_A_VISIT if action == "queue" else pages)
+
+
+def propose(view: View) -> Iterator[Proposal]:
+    for pressure in view.pressures:
+        rules = view.rules[pressure.resource].values()
+        own = [
+            r for r in rules if pressure.resource != "overload" or r.source.site == pressure.site
+        ]
+        held = [rule for rule in own if rule.signs]
+        if pressure.level == "calm":
+            yield from (End(rule, "the host is calm again") for rule in own)
+        elif shut := next((rule for rule in own if _nobody_passes(rule, view)), None):
+            yield from _open_up(shut, own, pressure, view)
+        elif held and _are_needless(held, pressure, view):
+            yield from (_stepped_down(rule, view) for rule in held)
+        else:
+            yield from _retuned([rule for rule in held if rule.has_rate], pressure, view)
+            for gate in (rule for rule in own if rule.gates and not rule.signs):
+                yield from _lifted_if_useless(gate, pressure, view)
+
+
+def _retuned(rules: list[Decision], pressure: Pressure, view: View) -> Iterator[Make]:
+    """All move together, by how far the web's load is from what it may be."""
+    afford = pressure.income + pressure.savings.for_people - pressure.background
+    least = tuning.LEAST_FOR_PEOPLE * pressure.income
+    afford, used = max(afford, least), pressure.used
+    for rule in rules:
+        rate, most = rule.per_minute, opening_rate(rule.action, afford, rule.each)
+        holds = _held_back_at(rule, view) > view.now - tuning.HOLDING_SECONDS[pressure.resource]
+        since = view.live_since(rule.source)
+        settled_for = 0 if since is None else view.now - since
+        if pressure.backlog:
+            if rule.action == "queue" or holds:
+                rate = min(rate, opening_rate(rule.action, afford, rule.each, backlog=True))
+        elif used is not None and settled_for >= tuning.SETTLES_SECONDS[pressure.resource]:
+            factor = afford / max(used - pressure.background, least / 2)
+            if factor < tuning.TIGHTEN_UNDER:
+                lowest = 1 if rule.action == "queue" else opening_rate("throttle", least, rule.each)
+                rate = max(nearest_rate(rate * max(factor, 1 / 3)), min(rate, lowest))
+            elif factor > tuning.EASE_OVER and rate < most / tuning.EASE_OVER:
+                rate = min(nearest_rate(rate * factor**2), most)
+            elif (
+                factor > tuning.EASE_OVER
+                and rule.action == "queue"
+                and holds
+                and settled_for >= MINUTE
+            ):
+                # Visits are shorter than was supposed. Who is in cannot be put out, so go gently.
+                rate = nearest_rate(rate * min(factor, tuning.EASE_QUEUE) + 1)
+        if rate != rule.per_minute:
+            yield Make(replace(rule, per_minute=rate))
+
+
+def _held_back_at(rule: Decision, view: View) -> float:
+    """When someone last had to wait for it, or was last refused by it."""
+    if rule.action == "queue":
+        return view.counts.backends.waited_at(rule.source.site)
+    account = view.counts.ledger.of(rule.source) if rule.has_rate else None
+    cells = account.minutes.items() if account else ()
+    return max(
+        ((minute + 1) * MINUTE for minute, cell in cells if cell[REFUSED_REQUESTS]), default=0
+    )
+
+
+def _are_needless(rules: list[Decision], pressure: Pressure, view: View) -> bool:
+    if pressure.resource == "overload":  # its rules end with it
+        return False
+    latest = max(max(rule.created, _held_back_at(rule, view)) for rule in rules)
+    # If other work spends all that the host earns, holding people back saves nothing for long.
+    hopeless = pressure.background > pressure.income + max(0, pressure.savings.for_people)
+    return hopeless or latest < view.now - tuning.NEEDLESS_AFTER_SECONDS
+
+
+def _stepped_down(rule: Decision, view: View) -> Proposal:
+    """A queue that nobody waits in may still be stopping what cannot pass."""
+    if rule.action != "queue":
+        return End(rule, "the host can afford it again")
+    return Make(
+        Decision(rule.source, "challenge", rule.cause, rule.reason, view.now, None, flood=True)
+    )
+
+
+def _lifted_if_useless(gate: Decision, pressure: Pressure, view: View) -> Iterator[Proposal]:
+    """What a gate saves is the requests of those who never came back with a pass."""
+    if gate.created > view.now - tuning.GATE_TRIED_SECONDS:
+        return
+    excess, sample = view.found.excess(pressure.resource), view.counts.sample.pages
+    since = max(gate.created, view.now - tuning.QUIET_SECONDS, sample.complete_since)
+    account = view.counts.ledger.of(gate.source)
+    rows = [row for row in sample.since(since) if account in (row.named, row.client.account)]
+    stopped = [row for row in rows if row.request.status in REFUSALS and not row.client.served]
+    each = pressure.income if pressure.resource == "bandwidth" else view.counts.page_cost.per_page
+    saved = each * sum(row.weight for row in stopped) * MINUTE / max(view.now - since, 1)
+    if saved >= tuning.WORTH_A_GATE * pressure.income:
+        return
+    passing = [piece for piece in excess.pieces if piece.rule and piece.rule.source == gate.source]
+    if sum(piece.load for piece in passing) < tuning.LEAST_NEED * pressure.income:
+        yield End(gate, "its flood has ended")
+        return
+    yield End(gate, "nearly everyone passed it, so it saved nothing")
+    yield Rest(gate.source, view.now + tuning.GATE_RESTS_SECONDS)
+    asked = f"{60 * excess.per_minute(passing):,.0f} requests/h"
+    yield NoRule(pressure.resource, "passed", gate.source, asked)
+
+
+def _nobody_passes(rule: Decision, view: View) -> bool:
+    """Whether the site's usual visitors should have got through it by now, and none has."""
+    since, account = view.live_since(rule.source), view.counts.ledger.of(rule.source)
+    if not (rule.gates and since and account):
+        return False
+    minutes = min(view.end - int(since // MINUTE) - 1, 60)
+    usage = account.usage(view.end + 1, minutes + 1)
+    if minutes < 1 or usage.served or not usage.refused_pages:
+        return False
+    return minutes * view.found.usual.visits_a_minute(rule.source) >= tuning.VISITS_MISSED
+
+
+def _open_up(
+    shut: Decision, rules: list[Decision], pressure: Pressure, view: View
+) -> Iterator[Proposal]:
+    for rule in rules:
+        if rule.gates or rule.source.trait == "no-pass":
+            yield End(rule, "nobody got through the gate")
+    yield Rest(shut.source, view.now + tuning.RELEASE_HOLDS_SECONDS, whole_site=True)
+    yield NoRule(pressure.resource, "shut", shut.source, "no page was served under its gate")
