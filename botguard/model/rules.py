@@ -81,7 +81,7 @@ class Decision(_Ruling):
     bucket: str = ""  # throttles with the same name here, and the same rate, share that rate
     on_site: str = ""  # where its source's cost is
     flood: bool = False  # its source was found by its signature, and not by its name
-    signs: bool = False  # its source may be people, and so gives way last
+    people: bool = False  # its source may be people, so `admission` tunes and ends it
     pace: int = 0  # at a gate or a queue, the pages a minute of each pass; 0 for any number
     each: float = 1  # what one of its requests costs, where its rate is tuned by that
 

@@ -83,11 +83,11 @@ def test_robots_lines_are_for_the_crawlers_seen(tmp_path):
 def test_a_flood_is_explained_by_its_step_and_anything_else_by_why_it_has_no_rule():
     scene = site(1, hours=1.8)
     Flood("cloud", "libraries", "plain", "facets").add_to(scene, 1.5, per_second=3)
-    explainer = scene.run(events=[owners()]).engine.explainer()
+    explainer = scene.run(balance=200, events=[owners()]).engine.explainer()
 
     flood = explainer.target("198.19.7.7")["facts"]
     assert flood["Owner"] == "AS64500 (EXAMPLE-CLOUD)"
     assert flood["Step"] == "2 of 4, a throttle, to its share"
-    assert "% of the excess, 0% of usual traffic; it shows no sign of people" in flood["Evidence"]
+    assert "% of the excess, 0% of usual traffic; it is no person" in flood["Evidence"]
     assert "too many of the usual people" in explainer.target("/*/*/*/")["facts"]["Reason"]
     assert "not a cause" in explainer.target("203.0.113.77")["facts"]["Reason"]

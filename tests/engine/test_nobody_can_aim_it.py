@@ -59,7 +59,7 @@ def test_many_browsers_names_at_one_address_buy_no_more_than_one():
 def test_what_is_too_long_to_sample_whole_still_meets_its_rule(agent, target):
     scene = site(1, hours=0.6)
     scene.stream("flood", lambda r, t: page(t, home(r), agent, target.format(t)), 3)
-    assert scene.run(balance=70).stopped("flood") > 0.5
+    assert scene.run(balance=45).stopped("flood") > 0.5
 
 
 @pytest.mark.parametrize(

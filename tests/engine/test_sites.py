@@ -147,7 +147,7 @@ def test_a_flood_on_one_site_is_ruled_there():
     scene.stream(
         "flood", lambda r, t: page(t, home(r), browser(r), what_people_read(r), host=SHOP), 4, 1.5
     )
-    outcome = scene.run()
+    outcome = scene.run(balance=200)
 
     assert {period.rule["site"] for period in outcome.result.rules} == {SHOP}
     assert outcome.stopped("flood") > 0.6

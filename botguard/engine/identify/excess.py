@@ -122,7 +122,7 @@ class Excess:
 
     def _accounts_for(self, rule: Decision, time: float) -> bool:
         """Whether what it let through is no concern of the ladder's."""
-        if rule.signs:
+        if rule.people:
             return False
         if rule.gates:  # until it is surely in nginx, being served is not passing
             return time < rule.created + tuning.LANDS_SECONDS[self.resource]

@@ -103,8 +103,11 @@ class SignatureSearch:
             )
 
         # A part that people seldom ask for goes first, even if it leaves some for another rule.
-        unusual = [source for source, share in shares.items() if share.is_unusual]
-        return narrowest([s for s in unusual if cover[s] >= tuning.A_SECTION] or [*shares])
+        # But any part of what they read may be missing from a small sample of them by chance.
+        whole = narrowest([*shares])
+        doubt = min(1, tuning.PRESUMED_ROWS * shares[whole].people)
+        sections = [s for s in shares if cover[s] >= tuning.A_SECTION and shares[s].is_unusual]
+        return narrowest([s for s in sections if self._usual.of([s], doubt).is_unusual] or [whole])
 
     def _pinned(self, found: Signature, traits: Sequence[Trait]) -> Iterator[Signature]:
         """For each kind of sender that can, a way to name most of it and meet fewer people."""

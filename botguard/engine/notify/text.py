@@ -40,7 +40,7 @@ def short_name(source: Source, account: Account | None = None) -> str:
 def leading(rules: Collection[Decision]) -> list[Decision]:
     """Without those that only serve another: the gate for passes, and a queue's throttle."""
     queues = {rule.source._replace(trait="no-pass") for rule in rules if rule.action == "queue"}
-    return [r for r in rules if r.source not in queues and (r.has_rate or not r.signs)]
+    return [r for r in rules if r.source not in queues and (r.has_rate or not r.people)]
 
 
 def action_line(rule: Decision, now: float, enforcing: bool) -> str:

@@ -1,4 +1,4 @@
-"""Keeping the ladder's rules on what may be people no tighter than they need be.
+"""The ladder's rules on what may be people: opened, kept no tighter than they need be, and ended.
 
 Their rates follow what the host can afford, and each rule goes when it no longer does any good.
 """
@@ -8,11 +8,14 @@ from dataclasses import replace
 
 from botguard.engine import tuning
 from botguard.engine.observe.accounts import REFUSED_REQUESTS
-from botguard.engine.policy.rates import nearest_rate
+from botguard.engine.policy.rates import nearest_rate, pass_percent
+from botguard.engine.policy.step import Step, unclaimed
 from botguard.engine.policy.view import End, Make, NoRule, Proposal, Rest, View
 from botguard.engine.resources.pressure import Pressure
+from botguard.model.paths import EVERYWHERE
 from botguard.model.requests import REFUSALS
 from botguard.model.rules import Action, Decision
+from botguard.model.sources import Source
 from botguard.model.text import MINUTE
 
 
@@ -22,13 +25,47 @@ def opening_rate(action: Action, load: float, each: float, backlog: bool = False
     return nearest_rate(pages / tuning.PAGES_A_VISIT if action == "queue" else pages)
 
 
+def hold_back(step: Step, load: float, view: View, pressure: Pressure) -> Iterator[Make]:
+    """The rules that keep it to this load."""
+    load, first = max(load, tuning.LEAST_FOR_PEOPLE * pressure.income), step.sources[0]
+    rule = Decision(first, "throttle", pressure.resource, step.reason, view.now, None)
+    bucket = first.id if step.sources[1:] else ""
+    rule = replace(rule, bucket=bucket, flood=True, people=True, each=step.each)
+    if step.gated and step.traffic == "pages":
+        rate = opening_rate("queue", load, step.each, pressure.backlog)
+        queue = replace(rule, action="queue", per_minute=rate, pace=_pace(step.each, pressure))
+        rules = [replace(queue, source=source) for source in step.sources]
+        # A page load that says it is none would pass the queue.
+        rate = opening_rate("throttle", load / 2, step.each)
+        rule = replace(rule, per_minute=rate, pass_percent=100)
+        rules += (replace(rule, source=s._replace(trait="no-pass")) for s in step.sources)
+    else:
+        rate = opening_rate("throttle", load, step.each, pressure.backlog)
+        percent = pass_percent(rate, step.per_minute)
+        rule = replace(rule, per_minute=rate, pass_percent=percent, pages_only=not step.assets)
+        rules = [replace(rule, source=source) for source in step.sources]
+    site = unclaimed(Source("swarm", EVERYWHERE, first.site), view)
+    has_one = (old := view.rules[pressure.resource].get(site)) and old.people
+    if step.gated and not (has_one or site in step.sources):
+        each = view.counts.page_cost.per_page if pressure.resource == "cpu" else 1
+        reason = "so that visitors' posts carry a pass"
+        gate = Decision(site, "challenge", pressure.resource, reason, view.now, None)
+        yield Make(replace(gate, flood=True, people=True, pace=_pace(each, pressure)))
+    yield from map(Make, rules)
+
+
+def _pace(each: float, pressure: Pressure) -> int:
+    """No one pass may spend more than the host earns."""
+    return nearest_rate(min(pressure.income / each, tuning.FASTER_THAN_A_READER))
+
+
 def propose(view: View) -> Iterator[Proposal]:
     for pressure in view.pressures:
         rules = view.rules[pressure.resource].values()
         own = [
             r for r in rules if pressure.resource != "overload" or r.source.site == pressure.site
         ]
-        held = [rule for rule in own if rule.signs]
+        held = [rule for rule in own if rule.people]
         if pressure.level == "calm":
             yield from (End(rule, "the host is calm again") for rule in own)
         elif shut := next((rule for rule in own if _nobody_passes(rule, view)), None):
@@ -37,7 +74,7 @@ def propose(view: View) -> Iterator[Proposal]:
             yield from (_stepped_down(rule, view) for rule in held)
         else:
             yield from _retuned([rule for rule in held if rule.has_rate], pressure, view)
-            for gate in (rule for rule in own if rule.gates and not rule.signs):
+            for gate in (rule for rule in own if rule.gates and not rule.people):
                 yield from _lifted_if_useless(gate, pressure, view)
 
 

@@ -8,10 +8,12 @@ from dataclasses import replace
 from math import inf
 
 from botguard.engine import tuning
+from botguard.engine.identify.excess import Excess, load_of
 from botguard.engine.observe.profile import is_valued
-from botguard.engine.policy.ladder import Ladder, Robot
+from botguard.engine.policy.ladder import carry_out, load_left, next_steps
 from botguard.engine.policy.rates import pass_percent
 from botguard.engine.policy.shares import Claim, Share, share_out, spending, tier_of
+from botguard.engine.policy.step import Step
 from botguard.engine.policy.view import End, Make, Proposal, View
 from botguard.engine.resources.pressure import Demand, Pressure
 from botguard.model.rules import Decision
@@ -63,7 +65,7 @@ def _control(pressure: Pressure, view: View) -> Iterator[Proposal]:
     excess = view.found.excess(pressure.resource)
     for demand in pressure.demands:
         source = demand.account.source
-        if (rule := view.rules.in_force.get(source)) and (rule.gates or rule.signs):
+        if (rule := view.rules.in_force.get(source)) and (rule.gates or rule.people):
             continue  # its load is part of the excess
         if view.exemptions.reason(source):
             spared += demand.spent
@@ -76,11 +78,15 @@ def _control(pressure: Pressure, view: View) -> Iterator[Proposal]:
             if costly and rule and rule.pages_only:
                 yield Make(replace(rule, pages_only=False))
     room = pressure.income - pressure.background - spared - excess.spared
-    ladder = Ladder(view, pressure, room)
-    yield from ladder.proposals
-    claims |= {robot.source: _new_claim(robot) for robot in ladder.robots}
-    changed_at = -inf if ladder.robots else view.rules.changed_at.get(pressure.resource, 0)
-    afford, now = pressure.afford - spared, room - ladder.left + pressure.savings.for_all
+    steps = next_steps(view, pressure, room)
+    yield from carry_out(steps, view, pressure, room)
+    robots = [claim for step in steps if step.rung == "robots" for claim in _claims(step, excess)]
+    claims |= {claim.source: claim for claim in robots}
+    changed_at = -inf if robots else view.rules.changed_at.get(pressure.resource, 0)
+    afford, now = (
+        pressure.afford - spared,
+        room - load_left(steps, excess) + pressure.savings.for_all,
+    )
     if any(claim.evidence for claim in claims.values()):
         afford = now  # the past hour took a flood for ordinary load
     elif not is_explained(pressure, view):
@@ -90,9 +96,11 @@ def _control(pressure: Pressure, view: View) -> Iterator[Proposal]:
     yield from _rebalance([*claims.values()], afford, pressure, abs(view.now - changed_at), view)
 
 
-def _new_claim(robot: Robot) -> Claim:
-    each = robot.load / robot.per_minute
-    return Claim(robot.source, 0, robot.per_minute, each, False, robot.reason, robot.assets)
+def _claims(step: Step, excess: Excess) -> Iterator[Claim]:
+    reason = f"{step.reason}; it is no person"
+    for source, part in step.signature.parts.items():
+        asked = excess.per_minute(part)
+        yield Claim(source, 0, asked, load_of(part) / asked, False, reason, step.assets)
 
 
 def _negligible(pressure: Pressure) -> float:
@@ -176,7 +184,7 @@ def _is_ignored(rule: Decision, view: View) -> bool:
         return False
     usage = account.usage(view.end, 10)
     hammers = usage.refused_pages >= max(tuning.IGNORED_PAGES, 2 * usage.served)
-    may_be_people = rule.signs or usage.lenient > 0 or rule.source.matched_by in ("owner", "path")
+    may_be_people = rule.people or usage.lenient > 0 or rule.source.matched_by in ("owner", "path")
     return hammers and not (may_be_people or is_valued(account))
 
 
@@ -193,6 +201,6 @@ def _unblocked(rule: Decision, now: float) -> Make:
 def _is_over(rule: Decision, view: View) -> bool:
     """A robots' throttle that has met nothing for an hour."""
     account, old = view.counts.ledger.of(rule.source), rule.created <= view.now - HOUR
-    if account is None or rule.gates or rule.signs:
+    if account is None or rule.gates or rule.people:
         return False
     return rule.flood and old and not account.usage(view.end, 60).requests

@@ -38,6 +38,6 @@ def _is_still_needed(rule: Decision, view: View) -> bool:
         return False
     if rule.cause == "limit":
         return limits.keeps_on(rule, account, view)
-    if rule.signs or rule.cause == "overload":  # `admission` ends these
+    if rule.people or rule.cause == "overload":  # `admission` ends these
         return rule.cause in view.pressed
     return rule.cause in view.pressed and account.usage(view.end + 1, 60).requests > 0

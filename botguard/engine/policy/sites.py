@@ -40,7 +40,7 @@ def place(proposals: Sequence[Proposal], view: View) -> Iterator[Proposal]:
 
 def _needs_a_site(rule: Decision) -> bool:
     """The ladder places its gates itself, with the rules that go together with them."""
-    return rule.automatic and not (rule.gates or rule.signs or rule.cause == "overload")
+    return rule.automatic and not (rule.gates or rule.people or rule.cause == "overload")
 
 
 def _costs_by_site(rules: Iterable[Decision], view: View) -> dict[Source, dict[str, float]]:

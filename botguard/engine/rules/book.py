@@ -123,7 +123,7 @@ class Rulebook:
 
     def _new_term(self, rule: Decision, view: View) -> float:
         """When a term that begins now ends. Each is twice as long as the last."""
-        if rule.signs or rule.cause == "overload":  # its rate is soon wrong if the daemon stops
+        if rule.people or rule.cause == "overload":  # its rate is soon wrong if the daemon stops
             return view.now + tuning.TUNED_TERM_SECONDS
         source, offences = rule.source, self._automatic.offences
         terms, latest = offences.pop(source, (0, 0))
@@ -146,7 +146,7 @@ class Rulebook:
         automatic.rules = [rule for rule in rules if rule.automatic]
         self._configured = [rule for rule in rules if rule.cause == "config"]
         for change in changes:
-            if change.what != "renewed" and change.rule.has_rate and not change.rule.signs:
+            if change.what != "renewed" and change.rule.has_rate and not change.rule.people:
                 automatic.changed_at[change.rule.cause] = now
         manual.held_until = {s: until for s, until in manual.held_until.items() if until > now}
         automatic.rested = {s: until for s, until in automatic.rested.items() if until > now}

@@ -249,6 +249,6 @@ def _step(rule: Decision) -> str:
     if rule.cause == "limit":
         return "a fixed limit, which holds whatever the pressure"
     if rule.action == "throttle":
-        share = "all that the host can afford" if rule.signs else "its share"
+        share = "all that the host can afford" if rule.people else "its share"
         return f"2 of 4, a throttle{'' if rule.pages_only else ' on assets too'}, to {share}"
     return _STEPS[rule.action]
