@@ -8,7 +8,7 @@ from botguard.host.errors import AwsError
 from botguard.host.identity import identify
 from botguard.host.instance import UNNAMED
 from botguard.host.lightsail import NEEDS_KEYS, lacks_key
-from botguard.install import own_log
+from botguard.install import nginx_steps, own_log
 from botguard.install.survey import INSTALL_FULL_NGINX, missing_modules
 from botguard.install.units import program_folders
 from botguard.model.text import plural
@@ -55,17 +55,9 @@ def _notes(nginx: Instance, logs: FoundLogs, settings: Settings) -> Iterator[str
     for server in site.servers:
         if server.bypass:
             yield f"Move the include above the {server.bypass.name} at {server.bypass.place}."
-        if server.numbered_capture:
-            yield (
-                f"{server.numbered_capture.place} reads server_name's capture by number, which a "
-                "client named by a rule would lose. Name it: (?<site>...) and $site."
-            )
-    limits = OwnLimits(site)
-    if limits.lacking_include:
-        yield (
-            f"Your limit_req in the block at {limits.lacking_include[0].place} would hide "
-            "botguard's. An include beside it makes both hold."
-        )
+    if lacking := OwnLimits(site).lacking_include:
+        yield f"An include at {lacking[0].place} lets throttles hold beside your limit_req."
+    yield from nginx_steps.left_to_the_operator(nginx, settings)
     if problem := missing_modules(nginx):
         yield f"{problem} {INSTALL_FULL_NGINX}"
     for folder in program_folders():

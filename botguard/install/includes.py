@@ -7,6 +7,7 @@ them exactly, and keeps whatever was edited in between.
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 from pathlib import Path
 
 from botguard.model.errors import BotguardError
@@ -17,11 +18,18 @@ from botguard.nginx.syntax import quoted
 
 MAX_FILE_BYTES = 4_000_000
 _BLANK = re.compile(rb"(?:\s|#[^\n]*)*+")
+_GENERATED = re.compile(
+    rb"(?i)(?:do not|don't|never) (?:\w+ly )?(?:edit|modify|change) (?:this file|by hand|manually)"
+    rb"|(?:generated|managed)\b.{0,200}(?:do not|don't|not be) (?:edit|modif|change)"
+    rb"|(?:do not|don't) (?:edit|modify).{0,200}(?:generated|managed)"
+    rb"|(?:changes|edits|modifications)\b.{0,60} be (?:lost|overwritten|erased)"
+    rb"|ansible.managed|managed by (?:ansible|chef|puppet|salt)"
+)
 _REST_OF_LINE = re.compile(rb"[ \t]*(?:#[^\n]*?)?(\r?\n)")
 
 
-def with_includes(site: Site, to_log: Sequence[Directive] = ()) -> dict[Path, bytes]:
-    """The new content of each file that lacks an include."""
+def lacking_includes(site: Site, to_log: Sequence[Directive]) -> list[tuple[Directive, Path]]:
+    """Each block that lacks the include of a file, with that file."""
     nginx = site.nginx
     if site.http is None:
         raise BotguardError(f"{nginx.config} has no http block, so there is no site to guard")
@@ -33,28 +41,70 @@ def with_includes(site: Site, to_log: Sequence[Directive] = ()) -> dict[Path, by
     if to_log and not site.includes_of(site.format_file):
         wanted.append((site.http, site.format_file))
     if not site.includes_of(nginx.rules_file):
+        _refuse_if_generated(site.http, nginx.rules_file)
         wanted.append((site.http, nginx.rules_file))
-    insertions: dict[Path, set[tuple[int, bool, bytes]]] = defaultdict(set)
+    return wanted
+
+
+def with_includes(
+    site: Site, wanted: Iterable[tuple[Directive, Path]], unwanted: Iterable[Directive]
+) -> dict[Path, bytes]:
+    """The new content of each file that changes. Generated files are left alone."""
+    # Each is a span of a file, its turn among those at one place, and what replaces it.
+    changes: dict[Path, set[tuple[int, int, bool, bytes]]] = defaultdict(set)
     for block, included in wanted:
-        text = block.file.read_bytes()
         # The rules go last, as nginx refuses map_hash_bucket_size after any map.
-        place = _last_in if included == nginx.rules_file else _first_in
-        offset, addition = place(text, block, _statement(included))
-        insertions[block.file.resolve()].add((offset, included != nginx.server_file, addition))
+        place = _last_in if included == site.nginx.rules_file else _first_in
+        offset, addition = place(block.file.read_bytes(), block, _statement(included))
+        turn = included != site.nginx.server_file
+        changes[block.file.resolve()].add((offset, offset, turn, addition))
+    for include in unwanted:
+        # Not a wildcard, which brings in other files too.
+        names = [name for name in include.args if not re.search(r"[*?\[]", name)]
+        for match in _removing(names).finditer(include.file.read_bytes()):
+            if match.start() < include.braces[0] < match.end():
+                changes[include.file.resolve()].add((*match.span(), True, b""))
     edited = {}
-    for path, additions in insertions.items():
+    for path in filterfalse(_is_generated, changes):
         text = path.read_bytes()
-        for offset, _, addition in sorted(additions, reverse=True):
-            text = text[:offset] + addition + text[offset:]
+        for start, end, _, replacement in sorted(changes[path], reverse=True):
+            text = text[:start] + replacement + text[end:]
         edited[path] = text
     return edited
 
 
 def with_include(block: Directive, path: Path) -> bytes:
     """The new content of the block's file."""
+    _refuse_if_generated(block, path)
     text = block.file.read_bytes()
     offset, addition = _first_in(text, block, _statement(path))
     return text[:offset] + addition + text[offset:]
+
+
+def where_else(block: Directive, included: Path) -> str:
+    """Where the include belongs, if the block's file is generated and an edit would be lost."""
+    if not _is_generated(block.file):
+        return ""
+    where = f"to the {block.name} block in the template that it is made from"
+    if block.name == "server" and "plesk" in str(block.file) + block.file.read_text("latin-1"):
+        where = (
+            'to "Additional nginx directives", in the domain\'s Apache & nginx Settings in Plesk'
+        )
+    return (
+        f"{block.place} is in a generated file, which botguard does not edit. "
+        f"Add this line {where}: {_statement(included).decode()}"
+    )
+
+
+def _refuse_if_generated(block: Directive, included: Path) -> None:
+    if note := where_else(block, included):
+        raise BotguardError(note)
+
+
+def _is_generated(path: Path) -> bool:
+    header = _BLANK.match(path.read_bytes())
+    assert header
+    return bool(_GENERATED.search(b" ".join(header[0].replace(b"#", b" ").split())))
 
 
 def without_includes(site: Site, edited_before: Iterable[Path] = ()) -> dict[Path, bytes]:
@@ -66,9 +116,7 @@ def without_includes(site: Site, edited_before: Iterable[Path] = ()) -> dict[Pat
         *(str(path.relative_to(folder)) for path in ours if path.is_relative_to(folder)),
         *(each.args[0] for path in ours for each in site.includes_of(path, by_name=True)),
     }
-    names = b"|".join(re.escape(spelling.encode()) for spelling in spellings)
-    statement = rb"""include\s+["']?(?:%b)["']?\s*;""" % names
-    pattern = re.compile(rb"(#[^\n]*)|^[ \t]*%b[ \t]*\r?\n| ?\b%b" % (statement, statement), re.M)
+    pattern = _removing(spellings)
     files = {*folder.rglob("*"), *edited_before, *(each.file for each in site.root.descendants())}
     edited = {}
     for path in sorted({file.resolve() for file in files if file.is_file()}):
@@ -77,6 +125,13 @@ def without_includes(site: Site, edited_before: Iterable[Path] = ()) -> dict[Pat
             if (new := pattern.sub(lambda match: match[1] or b"", text)) != text:
                 edited[path] = new
     return edited
+
+
+def _removing(spellings: Iterable[str]) -> re.Pattern[bytes]:
+    """Finds an include, with its line if it has one to itself. Group 1 is a comment, to be kept."""
+    names = b"|".join(re.escape(spelling.encode()) for spelling in spellings)
+    statement = rb"""include\s+["']?(?:%b)["']?\s*;""" % names
+    return re.compile(rb"(#[^\n]*)|^[ \t]*%b[ \t]*\r?\n| ?\b%b" % (statement, statement), re.M)
 
 
 def _statement(path: Path) -> bytes:

@@ -1,17 +1,19 @@
 """The steps that put botguard into nginx's configuration, and those that take it out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from botguard.crawlers.directory import CrawlerDirectory
-from botguard.install.includes import with_includes, without_includes
+from botguard.install.includes import lacking_includes, where_else, with_includes, without_includes
 from botguard.install.steps import Act, Step, Write
 from botguard.model.errors import BotguardError
 from botguard.model.rules import RuleSet
+from botguard.nginx.config import Directive
 from botguard.nginx.instance import Instance
 from botguard.nginx.log_places import LogPlaces
 from botguard.nginx.own_limits import OwnLimits
 from botguard.nginx.render import render
+from botguard.nginx.site import Site
 from botguard.settings.schema import Settings
 
 _PURPOSES = (
@@ -29,17 +31,31 @@ def adding(nginx: Instance, settings: Settings) -> list[Write]:
     empty = render(RuleSet(), settings, CrawlerDirectory())
     # The rules file may be an earlier release's, which lacks the format's variables.
     empty = empty._replace(log_format=empty.log)
-    site, logs = nginx.site, settings.logs
-    to_log = LogPlaces(site, logs.own_also).lacking_include if logs.own else []
-    wanted = [*nginx.paths, *([site.format_file, site.log_file] if to_log else ())]
-    wanted += [site.limits_file] if OwnLimits(site).lacking_include else []
+    site = nginx.site
+    lacking = _lacking(site, settings)
+    wanted = {*nginx.paths, *(path for _, path in lacking)}
     new = [
         Write(path, text.encode(), summary=purpose)
         for path, text, purpose in zip(site.our_files, empty, _PURPOSES, strict=True)
         if path in wanted and not path.exists()
     ]
-    edited = with_includes(site, to_log)
+    unwanted = OwnLimits(site).stray_includes
+    if settings.logs.own:
+        unwanted += LogPlaces(site, settings.logs.own_also).unwanted_includes
+    edited = with_includes(site, lacking, unwanted)
     return [*new, *(Write(path, edited[path]) for path in _http_first(nginx, edited))]
+
+
+def left_to_the_operator(nginx: Instance, settings: Settings) -> Iterator[str]:
+    """The lines that belong in generated files."""
+    return filter(None, (where_else(*each) for each in _lacking(nginx.site, settings)))
+
+
+def _lacking(site: Site, settings: Settings) -> list[tuple[Directive, Path]]:
+    logs = settings.logs
+    return lacking_includes(
+        site, LogPlaces(site, logs.own_also).lacking_include if logs.own else []
+    )
 
 
 def removing(nginx: Instance, edited_before: Iterable[Path]) -> list[Write]:
@@ -58,21 +74,21 @@ def made_live(nginx: Instance, writes: list[Write]) -> list[Step]:
     """The writes, then a test and a reload. Undoing reloads again, once the files are back."""
     if not writes:
         return []
-    reloaded = []
+    reloaded = False
 
     def check(problem: str) -> None:
         if objection := nginx.objection():
             raise BotguardError(f"{problem}: {objection}")
 
     def test_and_reload() -> None:
+        nonlocal reloaded
         check("nginx refuses the change")
-        if nginx.master:
-            nginx.master.reload()
-            reloaded.append(nginx.master)
+        nginx.reload()
+        reloaded = True
 
     def reload_again() -> None:
-        for master in reloaded:
-            master.reload()
+        if reloaded:
+            nginx.reload()
 
     def check_first() -> None:
         # It may be broken only for lack of our files, or by them.

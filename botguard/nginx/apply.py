@@ -1,5 +1,7 @@
 """Making a rule set live: screen, render, test, reload, confirm, or else put everything back."""
 
+import os
+import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -17,7 +19,6 @@ from botguard.nginx.log_places import planned_log
 from botguard.nginx.master import SlowReloadError
 from botguard.nginx.own_log import NO_LOG
 from botguard.nginx.render import Texts, render
-from botguard.nginx.secret import challenge_secret
 from botguard.settings.schema import Settings
 
 MAX_FAULTS_SHOWN = 5
@@ -34,11 +35,11 @@ def apply_rules(rule_set: RuleSet, settings: Settings, directory: Directory, now
     try:
         nginx = Instance(settings.nginx)
         layout = Layout.of(nginx.site, planned_log(nginx, settings))
-        shedding = bool(layout.shedding)
+        shedding = bool(layout.shedding) or any(map(layout.sheds, rule_set.rules))
 
         def texts_for(rules: tuple[Rule, ...]) -> Texts:
             challenging = any(rule.action == "challenge" for rule in rules)
-            secret = challenge_secret(settings.nginx) if challenging else ""
+            secret = _challenge_secret(settings.nginx.rules_file) if challenging else ""
             return render(replace(rule_set, rules=rules), settings, directory, layout, secret)
 
         def make_live() -> None:
@@ -124,8 +125,8 @@ def _install(nginx: Instance, texts: Texts, empty: Texts) -> None:
         if new_limits:
             files.write_atomically(limits, new_limits)
         objection = nginx.objection()
-        if nginx.master and not objection:
-            nginx.master.reload()
+        if not objection:
+            nginx.reload()
     except BaseException as error:
         _roll_back(nginx)
         if nginx.master and isinstance(error, SlowReloadError):
@@ -186,3 +187,14 @@ def _unenforced(nginx: Instance) -> str:
         f"No server block includes {server_file}, so the rules meet nobody. "
         "Run: sudo botguard setup"
     )
+
+
+def _challenge_secret(rules_file: Path) -> str:
+    """What binds a pass to one client."""
+    path = files.beside(rules_file, "secret")
+    if not (secret := files.content_of(path)):
+        # A daemon that applies its own rules must be able to read one that root made.
+        folder = path.parent.stat()
+        owner = (folder.st_uid, folder.st_gid) if os.geteuid() == 0 else None
+        files.write_atomically(path, secret := secrets.token_hex(16).encode(), 0o600, owner)
+    return secret.decode("ascii", "replace")

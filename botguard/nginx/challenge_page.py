@@ -1,4 +1,4 @@
-"""The page that a challenged browser gets, and the locations that serve it.
+"""The page that a challenged browser gets.
 
 The page is one token of nginx's configuration: under 4 kB, and with no ' or backslash.
 """
@@ -36,39 +36,28 @@ history.replaceState(null,"",url.split("#")[0]+(location.search?"&":"?"));
 location.replace(url)}}}}
 """
 
-_PAGE = f"""
+# The button is the way in without JavaScript. It posts, as crawlers follow links and refreshes.
+CHALLENGE_PAGE = f"""
 <!doctype html><html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">
-<title>One moment</title><link rel="icon" href="data:,"><style>{_STYLE}</style>
+<title>One moment</title><link rel="icon" href="data:,">
+<style nonce="$request_id">{_STYLE}</style>
 <main><h1>One moment</h1><p>This site is busy with automated traffic, so it lets browsers in first.
 </p><form id="help" method="post" action="{PASS_URL}?$botguard_back">
 <p>Press Continue to go in. If that brings you back here, allow cookies for this site.</p>
 <button>Continue</button></form></main>
-<footer>$botguard_note</footer><script>{_SCRIPT}</script></html>
+<footer>$botguard_note</footer><script nonce="$request_id">{_SCRIPT}</script></html>
 """.replace("\n", "")
 
-# The button is the way in without JavaScript. It posts, as crawlers follow links and refreshes.
-CHALLENGE_LOCATIONS = f"""\
-location = /.botguard/challenge {{
-    internal;
-    default_type text/html;
-    add_header Cache-Control no-store always;
-    return 429 '{_PAGE}';
-}}
-
-if ($uri = {PASS_URL}) {{ break; }}
-location = {PASS_URL} {{
-    if ($request_method != POST) {{ return 404 "Not found\\n"; }}
-    absolute_redirect off;
-    add_header Cache-Control no-store;
-    add_header Set-Cookie "{COOKIE}=$botguard_token;{_KEPT};samesite=lax";
-    return 303 $botguard_back;
-}}
-"""
+PAGE_POLICY = (
+    "default-src 'none'; img-src data:; base-uri 'none'; "
+    "script-src 'nonce-$request_id'; style-src 'nonce-$request_id'"
+)
+PASS_COOKIE = f"{COOKIE}=$botguard_token;{_KEPT};samesite=lax"
 
 
 def page_sections(contact: str) -> Iterator[str]:
-    """The variables that the locations use, beside $botguard_token."""
+    """The variables that the page and the pass use, beside $botguard_token."""
     # The way back: a path on this site, with nothing that could end an attribute or a header.
     back = rf"~^(?:{ASKING_FOR_PASS})?+(/(?![/\x5c])[!\x24-;=?-~]*+)\z"
     yield block("map $request_uri $botguard_back", (f"{quoted(back)} $1;", "default /;"))

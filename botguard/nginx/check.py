@@ -24,6 +24,7 @@ from botguard.nginx.syntax import cidr
 from botguard.settings.schema import Settings
 
 _WIDEST_AUTOMATIC = {4: 24, 6: 48}
+MAX_GENUINE = 10_000  # networks, in all the different lists of crawlers' own
 _CDNS = NetworkSet(chain.from_iterable(CDN_RANGES.values()))
 
 
@@ -42,10 +43,18 @@ def screen(
     latest_expiry = now + 8 * settings.rules.duration + DAY
     sound, faults = [], []
     paths = networks_of_owners = 0
+    genuine: set[tuple[str, ...]] = set()
+    left_out: set[str] = set()
     for rule in sorted(rule_set.rules, key=lambda rule: rule.automatic):
         if rule.expires is not None and rule.expires <= now:
             continue
         try:
+            if sum(map(len, genuine | {rule.genuine})) > MAX_GENUINE:
+                raise ValueError(f"the crawlers have more than {MAX_GENUINE} networks in all")
+            if len(left_out.union(rule.not_at)) > MAX_SITES:
+                raise ValueError(f"the rules leave out more than {MAX_SITES} sites in all")
+            if rule.genuine not in genuine:
+                _check_networks(rule.genuine)
             _check_action(rule)
             _check_source(rule, directory)
             if rule.automatic:
@@ -57,6 +66,8 @@ def screen(
             _check_networks(rule.networks, MAX_OWNER_NETWORKS)
             paths += bool(rule.source.pattern)
             networks_of_owners += len(rule.networks)
+            genuine.add(rule.genuine)
+            left_out.update(rule.not_at)
             sound.append(rule)
         except ValueError as error:
             faults.append(fault(rule, str(error)))
@@ -85,7 +96,6 @@ def _check_action(rule: Rule) -> None:
 
 def _check_source(rule: Rule, directory: Directory) -> None:
     kind, key = rule.source.kind, rule.source.key
-    _check_networks(rule.genuine)
     rule.source.check()
     if len(rule.not_at) > MAX_SITES or not all(map(is_site_name, rule.not_at)):
         raise ValueError("the sites that it leaves out are not server names")

@@ -45,7 +45,9 @@ _TRAITS: dict[Trait, str] = {
 
 
 def request_lines(*, agent: bool = False) -> str:
-    return r"$server_name\n" + r"$http_user_agent\n" * agent + "$request_uri"
+    if agent:
+        return r"$server_name\n$http_user_agent\n$request_uri"
+    return r"$server_name\n$request_uri"
 
 
 def places(sources: Iterable[Source]) -> Iterator[str]:
@@ -77,9 +79,11 @@ class Conditions:
         if rule.action != "throttle":
             return [self._entry(rule, tests, rule.action)]
         # Whatever follows a bucket's name divides it.
-        parts = [_CRAWLER_ID] * (rule.source.kind == "category")
-        parts += [_SIGNED_IN] * rule.second_bucket
-        self.used.update(parts, [_COOKIE] * rule.second_bucket)
+        parts = [_CRAWLER_ID] if rule.source.kind == "category" else []
+        if rule.second_bucket:
+            parts.append(_SIGNED_IN)
+            self.used.add(_COOKIE)
+        self.used.update(parts)
         impostor = rule.source.kind == "impostor"
         cases = [(tests, impostor)]
         if rule.genuine and not impostor:

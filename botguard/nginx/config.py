@@ -9,10 +9,29 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from botguard.model.errors import BotguardError
-from botguard.nginx.tokens import ParseError, tokens
 
 # Blocks whose lines are data, in which any word may look like a directive.
 _TABLES = frozenset({"map", "geo", "types", "split_clients", "charset_map"})
+_TOKEN = re.compile(
+    rb"""(?:[ \t\r\n]|\#[^\n]*)*+
+    (?: (?P<mark>[{};])
+      | "(?P<double>(?:[^"\\]|\\.)*+)"
+      | '(?P<single>(?:[^'\\]|\\.)*+)'
+      | (?P<open>["'])
+      | (?P<bare>(?:\\.?|\$\{*|[^ \t\r\n;{])++)
+      | \Z )""",
+    re.DOTALL | re.VERBOSE,
+)
+_LUA = re.compile(
+    rb"""(?P<mark>[{}])
+    | (?:--)?\[(?P<level>=*)\[ .*? (?:\](?P=level)\]|\Z)
+    | --[^\n]*
+    | "(?:[^"\\\n]|\\[^\n])*+"
+    | '(?:[^'\\\n]|\\[^\n])*+'""",
+    re.DOTALL | re.VERBOSE,
+)
+_ESCAPE = re.compile(r"""\\(["'\\trn])""")
+_CONTROLS = {"t": "\t", "r": "\r", "n": "\n"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +101,7 @@ class _Reader:
         around: list[list[Directive]] = []
         words: list[str] = []
         first_line = 0
-        for kind, word, offset, line in tokens(path.read_bytes()):
+        for kind, word, offset, line in _tokens(path.read_bytes()):
             if kind == "word":
                 first_line = first_line if words else line
                 words.append(word)
@@ -117,3 +136,38 @@ class _Reader:
             except OSError as error:
                 self.unread[Path(folder)] = error.strerror or str(error)
         return [Path(name) for name in sorted(glob.glob(pattern))]
+
+
+class ParseError(ValueError):
+    """It names the line, and never quotes the file, which may hold secrets."""
+
+
+def _tokens(text: bytes) -> Iterator[tuple[str, str, int, int]]:
+    """Each is its kind ("word", or the mark itself), its text, its offset and its line.
+    A block of Lua comes as an empty block."""
+    position, line, counted, directive = 0, 1, 0, None
+    while (match := _TOKEN.match(text, position)) and (group := match.lastgroup):
+        position, start = match.end(), match.start(group)
+        line, counted = line + text.count(b"\n", counted, start), start
+        word = match[group].decode("utf-8", "surrogateescape")
+        if group == "open":
+            raise ParseError(f"the quote on line {line} is never closed")
+        if group == "mark":
+            yield word, "", start, line
+            if word == "{" and directive and directive.endswith("_by_lua_block"):
+                position = _end_of_lua(text, position, line)
+            directive = None
+        else:
+            if "\\" in word:
+                word = _ESCAPE.sub(lambda escape: _CONTROLS.get(escape[1], escape[1]), word)
+            directive = word if directive is None else directive
+            yield "word", word, start, line
+
+
+def _end_of_lua(text: bytes, start: int, line: int) -> int:
+    depth = 1
+    for match in _LUA.finditer(text, start):
+        depth += {b"{": 1, b"}": -1}.get(match["mark"], 0)
+        if depth == 0:
+            return match.start()
+    raise ParseError(f"the Lua block on line {line} has no end")

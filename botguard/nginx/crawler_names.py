@@ -90,7 +90,7 @@ def _browsers_regex(tables: Sequence[Sequence[Signature]]) -> str:
 
 def _finder(table: Sequence[Signature], variable: str, otherwise: str) -> Iterator[str]:
     """Maps that set `variable` to the table's name in the agent."""
-    subject = _HEAD + _MARK * any(entry.doubtful for entry in table)
+    subject = _HEAD + _MARK if any(entry.doubtful for entry in table) else _HEAD
     finds, parts = "", list(_parts(table))
     if len(parts) == 1:  # nginx's table of variables has little room
         yield regex_map(subject, variable, [(_regex(parts[0]), "$2")], default=otherwise)
@@ -130,9 +130,10 @@ def _tree(entries: Sequence[Signature], endings: dict[str, int]) -> str:
     """The few different endings are written once, and called by their group's number."""
 
     def steps(entry: Signature) -> list[str]:
-        ending = entry.after + r"(?=.*+\n)" * entry.doubtful
+        ending = entry.after + r"(?=.*+\n)" if entry.doubtful else entry.after
         call = f"(?{endings.setdefault(ending, len(endings) + 3)})" if ending else ""
-        return [*map(literal, entry.text), f"(?<=^.{{{len(entry.text)}}})" * entry.anchored + call]
+        anchor = f"(?<=^.{{{len(entry.text)}}})" if entry.anchored else ""
+        return [*map(literal, entry.text), anchor + call]
 
     # Backwards, so that a name is tried before any that it starts with.
     return any_of(map(steps, reversed(entries)))

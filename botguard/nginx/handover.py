@@ -6,8 +6,10 @@ there only by creating a new file and renaming it.
 
 import json
 import os
+import re
 import stat
 from dataclasses import asdict, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +22,8 @@ from botguard.nginx.snapshot import Snapshot
 
 RULES_VERSION, RESULT_VERSION = 3, 1
 MAX_BYTES = 12_000_000  # room for the most rules, of the longest kind, and every owner's networks
+MAX_VALUES = 500_000  # each takes some 70 bytes once parsed, however short it is
+_VALUE = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[{]|[\w.+-]++')
 RULES_FILE = "rules.json"
 RESULT_FILE = "applied.json"
 # botguard-apply.path starts the oneshot while this exists, so no hand-over is missed.
@@ -144,6 +148,8 @@ def _read(path: Path, newest: int) -> tuple[dict[str, Any], int]:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise ValueError(f"it is larger than {MAX_BYTES // 1_000_000} MB")
+    if any(islice(_VALUE.finditer(content), MAX_VALUES, None)):
+        raise ValueError(f"it holds more than {MAX_VALUES:,} values")
     try:
         document = json.loads(content)
     except (ValueError, RecursionError):

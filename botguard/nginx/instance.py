@@ -26,7 +26,7 @@ class Instance:
             for path in site.our_files
             if path not in site.optional_files
             or path.exists()
-            or site.includes_of(path, by_name=True)
+            or site.includes_of(path, by_name=path != site.limits_file)
         )
 
     def by_path(self, texts: Texts) -> dict[Path, str]:
@@ -55,6 +55,14 @@ class Instance:
     def modified(self) -> float:
         """When botguard's files last changed."""
         return max(path.stat().st_mtime for path in self.paths)
+
+    def reload(self) -> None:
+        """Leaves a bounded number of old workers, unless the operator has set their own bound."""
+        if self.master:
+            self.master.reload()
+            bound = "worker_shutdown_timeout"
+            if not self.site.root.children(bound) and bound not in self.master.launch.get("-g", ""):
+                self.master.end_surplus_workers()
 
     def outdated_master(self) -> Master | None:
         """In a binary upgrade: the old master, if its workers serve with earlier files."""

@@ -22,7 +22,10 @@ from botguard.nginx.program import Program, User
 from botguard.nginx.progress import Working, pauses
 
 _WORKER_TITLE = "nginx: worker process"
+_OLD_WORKER_TITLE = "nginx: worker process is shutting down"
 _MASTER_TITLE = "nginx: master process "
+# Old workers for each serving one. Ending several at once lets the next few reloads cut nothing.
+MOST_OLD_WORKERS, _KEPT_OLD_WORKERS = 5, 2
 
 
 class SlowReloadError(BotguardError):
@@ -91,6 +94,18 @@ class Master:
             self.process.send_signal(signal.SIGHUP)
         except psutil.Error as error:
             raise BotguardError(f"cannot signal nginx's master process: {error}") from None
+
+    def end_surplus_workers(self) -> None:
+        """A websocket keeps its worker alive through any number of reloads. The newest are
+        spared, as they may be finishing ordinary requests."""
+        with suppress(psutil.Error):
+            serving = len(self._workers())
+            old = [each for each in self.process.children() if _title(each) == _OLD_WORKER_TITLE]
+            if serving and len(old) > MOST_OLD_WORKERS * serving:
+                old.sort(key=psutil.Process.create_time)
+                for worker in old[: -_KEPT_OLD_WORKERS * serving]:
+                    with suppress(psutil.NoSuchProcess):
+                        worker.terminate()
 
     def _workers(self) -> set[psutil.Process]:
         with suppress(psutil.NoSuchProcess):
@@ -176,8 +191,13 @@ def _status(pid: int, keys: str) -> list[str]:
 
 
 def _title(process: psutil.Process) -> str:
+    """As nginx words it. Angie has its own name, and adds its version and a count of reloads."""
     with suppress(psutil.Error):
-        return " ".join(process.cmdline()).strip()
+        title = " ".join(process.cmdline()).strip()
+        if title.startswith("angie: "):
+            title = re.sub(r" v\d\S*(?: \(.*?\))?(?= #| \[)| #\d+", "", title)
+            return re.sub(r"\[(.*)]$", r"\1", title.replace("angie", "nginx", 1))
+        return title
     return ""
 
 

@@ -6,27 +6,41 @@ wins. `engine.matching` makes the same choice.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
+from botguard.model.addresses import NetworkSet
 from botguard.model.bots import Bot, Directory
+from botguard.model.errors import BotguardError
 from botguard.model.patterns import exempt_regex
 from botguard.model.rules import Rule, RuleSet
 from botguard.model.sources import MatchedBy, fingerprint
-from botguard.nginx.agent_slots import slot_map, slots_of
 from botguard.nginx.challenge import gate_sections
 from botguard.nginx.conditions import FROM, Conditions, places, request_lines
 from botguard.nginx.crawler_names import CRAWLER, crawler_maps, listed_crawlers
-from botguard.nginx.deny import deny_text
 from botguard.nginx.layout import Layout
 from botguard.nginx.own_log import FORMAT_LINE
 from botguard.nginx.second_hop import hop_map
-from botguard.nginx.server import SERVER_TEXT
-from botguard.nginx.shortlists import Entry, Shortlists
-from botguard.nginx.syntax import cidr, constant, enclosing, geo, regex_map
+from botguard.nginx.server import server_text
+from botguard.nginx.shortlists import Entry, Shortlists, slot_map, slots_of
+from botguard.nginx.site import server_map
+from botguard.nginx.syntax import (
+    Cidr,
+    cidr,
+    constant,
+    enclosing,
+    geo,
+    in_order,
+    regex_map,
+    variables,
+)
 from botguard.nginx.throttles import Throttles
+from botguard.settings.policy import Clients
 from botguard.settings.schema import Settings
 
+MAX_DENY_LINES = 30_000
+_CROWDED = 140  # variables, past which nginx may warn at every test
 _HEADING = "# Written by botguard, which overwrites any edit. See: botguard status"
 _PLAIN = Layout()
 
@@ -65,12 +79,16 @@ def render(
     # Only the server include sets $botguard_met, so a server without it is left alone.
     sections.append(constant("$botguard_met", ""))
     sections += throttles.sections()
-    sections += layout.log.sections(rules, bool(throttles.limit_lines()))
+    senders = {str(number): servers for number, servers in enumerate(layout.headers.values())}
+    sections.append(server_map("$botguard_sends", senders))
+    sections += layout.log.sections(rules, throttles.limiting)
+    if layout.sets_hash_size and len(variables(" ".join(sections))) > _CROWDED:
+        sections.append("variables_hash_max_size 4096;")
     return Texts(
         rules="\n\n".join(sections) + "\n",
-        server=SERVER_TEXT,
-        deny=deny_text(rule_set, settings.clients),
-        limits=f"{_HEADING}\n" + ("" if layout.stray_include else throttles.limit_lines()),
+        server=server_text(layout, throttles.limiting),
+        deny=_deny_text(rule_set, settings.clients),
+        limits=f"{_HEADING}\n{throttles.limits_text()}",
         log_format=f"{_HEADING}\n{FORMAT_LINE}",
         log=f"{_HEADING}\n{layout.log.block_line}",
     )
@@ -152,7 +170,7 @@ class _Lookups:
             ]
             # The fingerprint names the crawler's own bucket under a category's throttle.
             label = f"{shortlists.label(entries)} -{fingerprint(bot.name):x}" if entries else ""
-            values[bot] = label + " spared" * (bot.name in spared)
+            values[bot] = f"{label} spared" if bot.name in spared else label
         self.sections += crawler_maps(self._directory, values.__getitem__)
         if ruled:
             self._add(shortlists)
@@ -181,3 +199,40 @@ def _decision(
         subject += "$botguard_again"
     yield regex_map(subject, "$botguard_pick", strongest)
     yield regex_map(outcomes, "$botguard_rule", [("", "")], default="$botguard_pick")
+
+
+def _deny_text(rule_set: RuleSet, clients: Clients) -> str:
+    """Spared addresses are cut out, since an `allow` line would beat the operator's `deny all`."""
+    classes = rule_set.address_classes(clients.allow, clients.trusted_proxies)
+    allowed = list(map(cidr, classes.networks["allowed"].networks))
+    allowed += _allowed_owners(rule_set)
+    special = [*map(cidr, classes.special.networks), *allowed]
+    parts = (
+        part
+        for rule in rule_set.rules
+        if rule.action == "block"
+        and rule.source.matched_by == "address"
+        and rule.source == rule.source.whole
+        for part in _without(cidr(rule.source.key), special if rule.automatic else allowed)
+    )
+    denied = list(islice(parts, MAX_DENY_LINES + 1))
+    if len(denied) > MAX_DENY_LINES:
+        raise BotguardError(f"Allowed addresses cut the blocks into over {MAX_DENY_LINES:,} parts")
+    heading = "# Written by botguard, which overwrites any edit. Including this file is optional.\n"
+    return heading + "".join(f"deny {network};\n" for network in in_order(denied))
+
+
+def _allowed_owners(rule_set: RuleSet) -> list[Cidr]:
+    """Just those of their networks that hold a ruled address, as there may be thousands."""
+    ruled = NetworkSet(r.source.key for r in rule_set.rules if r.source.matched_by == "address")
+    allows = (rule for rule in rule_set.rules if rule.action == "allow")
+    return [cidr(each) for rule in allows for each in rule.networks if ruled.overlaps(each)]
+
+
+def _without(network: Cidr, holes: Iterable[Cidr]) -> Iterator[Cidr]:
+    met = [hole for hole in holes if hole.version == network.version and hole.overlaps(network)]
+    if not met:
+        yield network
+    elif all(hole.prefixlen > network.prefixlen for hole in met):
+        for half in network.subnets():
+            yield from _without(half, met)

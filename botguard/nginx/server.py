@@ -1,29 +1,103 @@
-"""The include for each server block. It never changes: the rules are all in the http-level file.
+"""The include for each server block: what is done with a request, and botguard's pages.
 
-It sets nothing that is inherited (limit_req, deny, add_header, error_page, access_log), because
-any of those at this level would cancel the operator's own from the level above.
+At the server's own level it sets no limit_req, deny, add_header or access_log, as any of those
+would cancel the operator's own from the level above.
 """
 
-from botguard.nginx.challenge_page import CHALLENGE_LOCATIONS
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-SERVER_TEXT = f"""\
-# Written by botguard, which overwrites any edit. Include it first in each server block.
+from botguard.nginx.challenge_page import CHALLENGE_PAGE, PAGE_POLICY, PASS_COOKIE
+from botguard.nginx.challenge_pass import PASS_URL
+from botguard.nginx.headers import Headers, their_variables
+from botguard.nginx.layout import Layout
+from botguard.nginx.syntax import block, quoted
 
+_OVER_ITS_RATE = "if ($botguard_over) { rewrite ^ /.botguard/$botguard_over last; }"
+_HEADING = (
+    "# Written by botguard, which overwrites any edit. Include it first in each server block."
+)
+_MATCH = """\
 # Run every regex now: later, a match would wipe a location's $1.
 set $botguard_met $botguard_rule;
-set $botguard_ready $botguard_keys;
-
-# Each answer has a body, which keeps nginx from running an error_page for it.
-if ($botguard_met = block) {{ return 403 "Forbidden\\n"; }}
+set $botguard_ready $botguard_keys;"""
+_MATCH_KEEPING_CAPTURES = f"""\
+set $botguard_caps "$1 $2 $3 $4 $5 $6 $7 $8 $9";
+{_MATCH}
+# Give back the captures of a regex server_name.
+if ($botguard_caps ~ "^{"([^ ]*) ?" * 9}") {{ }}"""
+_ACT = f"""\
+if ($botguard_met = block) {{ rewrite ^ /.botguard/block last; }}
 if ($botguard_met = shed) {{ rewrite ^ /.botguard/shed last; }}
 if ($botguard_met = challenge) {{ rewrite ^ /.botguard/challenge last; }}
+if ($uri = {PASS_URL}) {{ break; }}"""
+# For a status that never comes. It hides the operator's, which may run their backend.
+_NO_ERROR_PAGE = "error_page 599 /;"
+_RETRY = (("Retry-After", "60"),)
+_POLICY = "Content-Security-Policy"
 
-location = /.botguard/shed {{
-    internal;
-    default_type text/plain;
-    add_header Retry-After 60 always;
-    add_header Cache-Control no-store always;
-    return 429 "Too many requests\\n";
-}}
 
-{CHALLENGE_LOCATIONS}"""
+class _Page(NamedTuple):
+    path: str
+    answer: str
+    headers: Headers = ()
+    content_type: str = "text/plain"
+    opening: str = "internal;"
+
+
+_ONLY_POSTS = "if ($request_method != POST) { rewrite ^ /.botguard/missing last; }"
+_PAGES = (
+    _Page("/.botguard/block", r'403 "Forbidden\n"'),
+    _Page("/.botguard/shed", r'429 "Too many requests\n"', _RETRY),
+    # On the way to an error_page that keeps its status, only nginx's own page can change that.
+    _Page("/.botguard/bare", "429", _RETRY),
+    _Page("/.botguard/missing", r'404 "Not found\n"'),
+    _Page("/.botguard/challenge", f"429 '{CHALLENGE_PAGE}'", content_type="text/html"),
+    _Page(
+        PASS_URL,
+        "303 $botguard_back",
+        (("Set-Cookie", PASS_COOKIE),),
+        opening=f"{_ONLY_POSTS} absolute_redirect off; expires off;",
+    ),
+)
+
+
+def server_text(layout: Layout, limiting: bool) -> str:
+    theirs = list(layout.headers)  # $botguard_sends says which a server sends
+    sections = [_HEADING, _MATCH_KEEPING_CAPTURES if layout.regex_names else _MATCH, _ACT]
+    if limiting:
+        sections.append(
+            f"# A refusal on its way to an error_page comes by again.\n{_OVER_ITS_RATE}"
+        )
+        for status in layout.caught:
+            named, lines = f"@botguard_{status}", [_NO_ERROR_PAGE, _OVER_ITS_RATE]
+            sections.append(f"error_page {status} = {named};")
+            sections.append(block(f"location {named}", [*lines, f"return {status};"]))
+    sections += (block(f"location = {page.path}", _lines(page, theirs)) for page in _PAGES)
+    if used := their_variables(" ".join(value for headers in theirs for _, value in headers)):
+        lines = ["internal;", "return 404;", *(f'set ${name} "";' for name in sorted(used))]
+        comment = "# Never run. It keeps this file valid if one of these variables is removed."
+        sections.append(f"{comment}\n{block('location = /.botguard/variables', lines)}")
+    return "\n\n".join(sections) + "\n"
+
+
+def _lines(page: _Page, theirs: Sequence[Headers]) -> Iterator[str]:
+    yield page.opening
+    yield f"types {{ }} default_type {page.content_type};"
+    yield _NO_ERROR_PAGE
+    yield " ".join(_adding(page, ()))
+    for number, headers in enumerate(theirs):
+        yield f"if ($botguard_sends = {number}) {{ {' '.join(_adding(page, headers))} }}"
+    yield f"return {page.answer};"
+
+
+def _adding(page: _Page, theirs: Headers) -> Iterator[str]:
+    headers = [("Cache-Control", "no-store"), (_POLICY, PAGE_POLICY), *page.headers]
+    for name, value in theirs:
+        if name.lower() != _POLICY.lower():
+            headers.append((name, value))
+        # The rest of their policy could stop the page's script, and PAGE_POLICY allows no other.
+        elif framing := re.search(r"(?i)frame-ancestors[^;,]*", value):
+            headers.append((name, framing[0]))
+    return (f"add_header {quoted(name)} {quoted(value)} always;" for name, value in headers)

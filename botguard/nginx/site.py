@@ -1,12 +1,14 @@
 """Facts about the operator's site, for applying rules, `setup` and `doctor`."""
 
 import os
-import re
 import socket
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from botguard.model.patterns import literal
 from botguard.nginx.config import Directive, read_config
+from botguard.nginx.syntax import regex_map
 from botguard.settings.nginx import Nginx
 
 COMBINED = (
@@ -22,8 +24,6 @@ class Server:
     guarded: bool  # it includes botguard's server file
     # A return, rewrite, break or if above the include, which may end a request before it.
     bypass: Directive | None
-    # A use of a regex server_name's $1, which is lost for clients that a rule names.
-    numbered_capture: Directive | None
 
     @property
     def name(self) -> str:
@@ -31,6 +31,14 @@ class Server:
         first = self.names[0] if self.names else ""
         name = socket.gethostname() if first == "$hostname" else first
         return name if name.startswith("~") else name.lower().removeprefix(".")
+
+    @property
+    def regex(self) -> str:
+        """What finds it in a `server_map`. Two servers may have one name, as for HTTP and HTTPS."""
+        given = [each.args[0] for each in self.directive.children("listen") if each.args]
+        ends = {"" if each.startswith("unix:") else each.rpartition(":")[2] for each in given}
+        ports = {end if end.isdigit() or not end else "80" for end in ends} or {"80"}
+        return f"{literal(self.name)} (?:{'|'.join(sorted(ports))})"
 
     @property
     def label(self) -> str:
@@ -62,8 +70,7 @@ class Site:
         self.root, unread = read_config(nginx.config)
         self.http = next(iter(self.root.children("http")), None)
         self.limits_file = nginx.server_file.with_stem(f"{nginx.server_file.stem}-limits")
-        self.format_file = nginx.server_file.with_stem(f"{nginx.server_file.stem}-format")
-        self.log_file = nginx.server_file.with_stem(f"{nginx.server_file.stem}-log")
+        self.format_file, self.log_file = self._only_by_name("format"), self._only_by_name("log")
         self.optional_files = (self.limits_file, self.format_file, self.log_file)
         self.our_files = (
             nginx.rules_file,
@@ -83,15 +90,28 @@ class Site:
         """These directives, anywhere in the http block."""
         return [each for each in self._directives if each.name in names]
 
+    def defined_by(self, *names: str) -> set[str]:
+        """The variables that these directives give a value. A volatile map counts as a `set`."""
+        found = (x for x in self.find("map", "geo", "split_clients", "set") if x.args)
+        return {
+            each.args[0 if each.name == "set" else -1].lstrip("$").lower()
+            for each in found
+            if ("set" if each.children("volatile") else each.name) in names
+        }
+
+    def is_theirs(self, directive: Directive) -> bool:
+        return directive.file in self._theirs
+
     def log_lines(self, block: Directive) -> list[Directive]:
-        """The operator's access_log lines in that very block."""
-        return [each for each in block.children("access_log") if each.file in self._theirs]
+        return list(filter(self.is_theirs, block.children("access_log")))
 
     def takes_in(self, directive: Directive, path: Path) -> bool:
         """Whether this is an include that reads `path`, or would once the file exists."""
         if directive.name != "include" or not directive.args:
             return False
         pattern = self.root.file.parent / directive.args[0]
+        if path.name.startswith(".") and not pattern.name.startswith("."):
+            return False
         return (path.parent.resolve() / path.name).match(
             str(pattern.parent.resolve() / pattern.name)
         )
@@ -133,6 +153,15 @@ class Site:
             ),
         )
 
+    def _only_by_name(self, purpose: str) -> Path:
+        """The name starts with a dot if a wildcard would otherwise read the file."""
+        server_file = self.nginx.server_file
+        path = server_file.with_stem(f"{server_file.stem}-{purpose}")
+        includes = (each for each in self.root.descendants() if self.takes_in(each, path))
+        if path.exists() or all(each.args[0].endswith(path.name) for each in includes):
+            return path
+        return path.with_name(f".{path.name}")
+
     def _server(self, server: Directive) -> Server:
         names = tuple(name for each in server.children("server_name") for name in each.args)
         bypass, guarded = None, False
@@ -141,26 +170,15 @@ class Site:
                 break
             if directive.name in ("return", "rewrite", "break", "if"):
                 bypass = bypass or directive
-        by_regex = any(name.startswith("~") for name in names)
-        capture = _numbered_capture(server) if by_regex else None
-        return Server(server, names, guarded, bypass if guarded else None, capture)
+        return Server(server, names, guarded, bypass if guarded else None)
+
+
+def server_map(variable: str, values: Mapping[str, Iterable[str]]) -> str:
+    """Each value is for some servers, given by their `Server.regex`."""
+    entries = ((rf"~*^{each}\z", value) for value, servers in values.items() for each in servers)
+    return regex_map("$server_name $server_port", variable, entries)
 
 
 def _real(path: Path) -> str:
     """Path.resolve would raise on a loop of links."""
     return os.path.realpath(path)
-
-
-def _numbered_capture(block: Directive) -> Directive | None:
-    """The first $1 that no regex of a location, if or rewrite has taken over."""
-    for directive in block.block or ():
-        has_regex = directive.block is not None and any(
-            arg.lstrip("!").startswith("~") for arg in directive.args
-        )
-        if has_regex or directive.name == "rewrite":
-            continue
-        if any(re.search(r"\$[1-9]", arg) for arg in directive.args):
-            return directive
-        if inner := _numbered_capture(directive):
-            return inner
-    return None

@@ -5,10 +5,13 @@ from collections.abc import Iterable, Mapping
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import TypeVar
 
+from botguard.model.errors import BotguardError
+
 Cidr = IPv4Network | IPv6Network
 _T = TypeVar("_T")
 
 LONGEST_REGEX = 3600  # a token may hold 4 kB
+MAX_OVERLAPS = 200_000  # of one network with a rule or a list that has a network around it
 
 _IPV4_MAPPED = IPv6Network("::ffff:0:0/96")
 _BROADCAST = IPv4Network("255.255.255.255")  # no client has it, and nginx reads it as an error
@@ -18,6 +21,11 @@ def quoted(text: str) -> str:
     """One token that nginx reads back as exactly this text."""
     # nginx drops a backslash only before these characters, so other regex escapes stay readable.
     return '"' + re.sub(r"""\\(?=["'\\trn]|\Z)|["]""", r"\\\g<0>", text) + '"'
+
+
+def variables(text: str) -> set[str]:
+    """The names of those that it uses."""
+    return set(re.findall(r"\$\{?(\w+)", text.lower()))
 
 
 def block(heading: str, lines: Iterable[str]) -> str:
@@ -33,7 +41,9 @@ def regex_map(
 ) -> str:
     """A map. An exact key wins, and then the first to match of those that start with `~`."""
     lines = [f'{quoted(key)} "{value}";' for key, value in entries]
-    return block(f'map "{subject}" {variable}', lines + [f'default "{default}";'] * bool(default))
+    if default:
+        lines.append(f'default "{default}";')
+    return block(f'map "{subject}" {variable}', lines)
 
 
 def cidr(text: str) -> Cidr:
@@ -60,11 +70,15 @@ def enclosing(pairs: Iterable[tuple[Cidr, _T]]) -> dict[Cidr, set[_T]]:
         values.setdefault(network, set()).add(value)
     ordered = {network: values[network] for network in in_order(values)}
     around: list[Cidr] = []
+    overlaps = 0
     for inner, found in ordered.items():
         while around and inner.network_address not in around[-1]:
             around.pop()
         if around:
             found |= ordered[around[-1]]
+            overlaps += len(ordered[around[-1]])
+        if overlaps > MAX_OVERLAPS:
+            raise BotguardError(f"The rules' networks overlap more than {MAX_OVERLAPS:,} times")
         around.append(inner)
     return ordered
 

@@ -1,20 +1,23 @@
 """The two ways to slow a source: nginx's rate limiter, or shedding a share of its requests.
 
-A throttle's outcome is its bucket's key. If any server sheds, a slash and the verdict follow.
+A throttle's outcome is its bucket's key. If any server sheds, a slash and the verdict follow,
+with a * between them if the throttle takes in assets.
 """
 
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
 
-from botguard.model.patterns import literal
 from botguard.model.rules import MAX_PER_MINUTE, Rule, burst_for
 from botguard.nginx.layout import Layout
+from botguard.nginx.site import server_map
 from botguard.nginx.syntax import block, constant, regex_map
 
 # Each rate takes a zone and a variable, and nginx warns of a crowded hash past a hundred or so
 # variables. Beyond this many rates each is rounded up: by under a fifth, unless it is fast.
 MAX_RATES = 17
 _FAST = 300
+# $status, unless the request is on its way to an error page, where a refusal could not be answered.
+_NO_STATUS = ("000", "009")
 
 
 class Throttles:
@@ -26,54 +29,76 @@ class Throttles:
         self._layout = layout
         self._zone_rates = {rate: _rounded(rate) if crowded else rate for rate in rates}
         self._zones = sorted(set(self._zone_rates.values())) if layout.exact else []
-        self._percents = sorted({rule.pass_percent for rule in throttles if layout.shedding})
+        self._percents = sorted({rule.pass_percent for rule in throttles if layout.sheds(rule)})
         # It goes before the outcomes, for `choices` to see.
         self.prefix = "$botguard_site" if self._percents else ""
+        self.limiting = bool(self._zones)
 
     def outcome(self, rule: Rule, division: str, impostor: bool) -> str:
         """The key depends on nothing but the rule, so a bucket's state outlasts reloads."""
         bucket = ascii((rule.bucket or tuple(filter(None, rule.source)), rule.per_minute, impostor))
         digest = sha256(bucket.encode()).hexdigest()[:12]
-        verdict = f"/$botguard_s{rule.pass_percent}" if self._percents else ""
+        verdict = "/" if self._percents else ""
+        if self._layout.sheds(rule):
+            verdict += f"{'' if rule.pages_only else '*'}$botguard_s{rule.pass_percent}"
         return f"{self._zone_rates[rule.per_minute]}:{digest}{division}{verdict}"
 
     def choices(self) -> Iterator[tuple[str, str]]:
         """Entries of a map over the outcomes, which take the first throttle's."""
         if self._percents:
-            yield r"~^shedding[^/]*/(\w*)", "$1"
+            yield r"~^(?:shedding[^/]*/\*?|backends[^/]*/\*)(\w*)", "$1"
         yield r"~ (\d+:[^ /]+)", "$1"
 
-    def limit_lines(self) -> str:
-        return "".join(
-            f"limit_req zone=botguard_{rate} burst={burst_for(rate)} nodelay;\n"
-            for rate in self._zones
-        )
+    def limits_text(self) -> str:
+        """For a block that includes the limits file."""
+        if not self.limiting or self._layout.stray_include:
+            return ""
+        return "\n".join(['set $botguard_wait "";', *self._limit_lines(), ""])
+
+    def _limit_lines(self) -> Iterator[str]:
+        for rate in self._zones:
+            yield f"limit_req zone=botguard_{rate} burst={burst_for(rate)} nodelay;"
 
     def sections(self) -> Iterator[str]:
+        layout = self._layout
         if self._percents:
+            ways = {"shedding": layout.shedding, "backends": layout.at_backends}
+            yield server_map("$botguard_site", ways)
             yield from self._shedding()
+        if self.limiting:
+            yield from self._limiting()
+        else:
+            yield f"{constant('$botguard_keys', '')}\n{constant('$botguard_over', '')}"
+
+    def _limiting(self) -> Iterator[str]:
+        layout = self._layout
+        yield server_map("$botguard_wait", {"wait": layout.at_backends})
+        # The request's rate. The server file asks for it early, and so for $botguard_wait too.
+        yield regex_map("$botguard_met $botguard_wait", "$botguard_keys", [(r"~^(\d+):", "$1")])
         for rate in self._zones:
             # A reload fails silently if a zone's key changes, so both names follow from the rate.
             key, zone = f"$botguard_{rate}", f"botguard_{rate}"
-            yield (
-                regex_map("$botguard_met", key, [(f"~^{rate}:", "$botguard_met")])
-                + f"\nlimit_req_zone {key} zone={zone}:256k rate={rate}r/m;"
-            )
-        yield constant("$botguard_keys", "".join(f"$botguard_{rate}" for rate in self._zones))
-        if self._zones:
-            yield (
-                self.limit_lines()
-                + "limit_req_status 429;\n" * self._layout.sets_status
-                + "limit_req_log_level info;\n" * self._layout.sets_log_level
-                + block("map $limit_req_status $botguard_wait", ["REJECTED $botguard_secs;"])
-                + f"\n{regex_map('$botguard_met', '$botguard_secs', [('', '')], default='60')}"
-                + "\nadd_header Retry-After $botguard_wait always;"
-            )
+            entries = (f"{status}:{rate} $botguard_met;" for status in _NO_STATUS)
+            yield block(f"map $status:$botguard_wait$botguard_keys {key}", ["volatile;", *entries])
+            yield f"limit_req_zone {key} zone={zone}:256k rate={rate}r/m;"
+        # The page for a request that has been refused.
+        pages = ['"~^REJECTED (?:00.|429) ." shed;', '"~^REJECTED ... ." bare;']
+        subject = '"$limit_req_status $status $botguard_keys"'
+        yield block(f"map {subject} $botguard_over", ["volatile;", *pages])
+        lines = list(self._limit_lines())
+        if layout.sets_status:
+            lines.append("limit_req_status 429;")
+        if layout.sets_log_level:
+            lines.append("limit_req_log_level info;")
+        yield "\n".join(lines)
+        # For nginx's own page, where a block of the operator's hides botguard's error_page.
+        for name, value in (("Retry-After", "60"), ("Cache-Control", "no-store")):
+            variable = f"$botguard_{name[:5].lower()}"
+            yield regex_map("$botguard_over", variable, [("shed", value)])
+            yield f"add_header {name} {variable} always;"
 
     def _shedding(self) -> Iterator[str]:
         """A URL keeps its verdict for the minute, so trying again at once gains nothing."""
-        names = ((rf"~*^{literal(n)}\z" if n else "", "shedding") for n in self._layout.shedding)
-        yield regex_map("$server_name", "$botguard_site", names)
         yield regex_map("$time_iso8601", "$botguard_min", [(r"~^(.{16})", "$1")])
         for percent in self._percents:
             shares = ['* "";'] if percent == 100 else [f'{percent}% "";', "* shed;"]

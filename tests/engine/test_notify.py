@@ -1,6 +1,6 @@
 import pytest
 
-from botguard.model.effects import Alert, StopPaging
+from botguard.model.effects import Alert, Enforce, StopPaging
 from botguard.model.events import Applied, Cleared, ClockStepped, Lines, Trouble
 from botguard.model.text import DAY, HOUR, MINUTE
 from tests.support.engine import Guard
@@ -195,3 +195,4 @@ def test_where_nginx_sheds_the_share_follows_demand():
 
     guard.wait(20 * MINUTE, each=lambda: guard.ask(20))
     assert guard.rules["ClaudeBot"].pass_percent in (18, 25)  # 16 of 60 a minute
+    assert len({each.rules.rules[0].pass_percent for each in guard.of_kind(Enforce)[1:]}) <= 3

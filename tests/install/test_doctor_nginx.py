@@ -84,10 +84,9 @@ def test_rules_left_in_nginx_by_an_observer_are_found(tmp_path):
     [
         ("server {{ {listen} server_name shop; }}", "failed: No rule reaches shop at"),
         ("server {{ {listen} return 301 /; {include} }}", "failed: The return at"),
-        ("server {{ {include} {listen} server_name ~^(.+)$; root /$1; }}", "warning: "),
         ("limit_req_dry_run on;", "refuses a share of a source's URLs"),
-        ("{zone} server {{ {include} {listen} limit_req zone=a; }}", "hides botguard's"),
-        ("{zone} limit_req zone=a;", "note: A throttle answers 503"),
+        ("{zone} server {{ {include} {listen} limit_req zone=a; }}", "lacks the include of"),
+        ("{zone} limit_req zone=a; proxy_intercept_errors on;", "Add `limit_req_status 429;`"),
         ("no_such_directive;", "failed: nginx rejects its configuration"),
     ],
 )

@@ -91,7 +91,7 @@ def test_a_source_over_its_rate_gets_that_rate(host):
 
 
 @pytest.mark.parametrize(
-    ("login", "theirs", "ours"), [("", 503, 503), ("limit_req_status 418;", 418, 429)]
+    ("login", "theirs", "ours"), [("", 503, 429), ("limit_req_status 418;", 418, 429)]
 )
 def test_their_status_and_their_line_in_the_error_log_are_kept(host, login, theirs, ours):
     lay_out(host, login=THEIRS + login)
@@ -137,3 +137,4 @@ def test_an_include_left_behind_does_not_hide_their_outer_limit(host):
     host.nginx.config.write_text(host.nginx.config.read_text().replace(f"{THEIRS} # gone", ""))
     assert apply(settings, throttle("GPTBot", 1)).shedding
     assert host.nginx.statuses(7, "/index.php") == LIMITED
+    assert not apply(host.setup().settings, throttle("GPTBot", 1)).shedding

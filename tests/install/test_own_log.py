@@ -224,3 +224,48 @@ def test_doctor_notices_a_log_that_is_missing_open_or_large(host):
 def test_the_timer_knows_the_size_at_which_it_is_rotated():
     unit = Path(__file__).parents[2] / "deploy/systemd/botguard-expire.service"
     assert f"-lt {ROTATE_BYTES} ]" in unit.read_text()
+
+
+@pytest.mark.parametrize("new", ["", "access_log /dev/null;"])
+def test_setup_removes_an_include_that_should_no_longer_be_there(host, new):
+    host.lay_out(HTTP, FILES)
+    host.setup()
+    apply(host)
+    site = host.nginx.folder / "sites/server"
+    site.write_text(site.read_text().replace(SERVERS["server"], new))
+    assert any(line.startswith(f"warning: The include at {site}:") for line in doctor(host))
+
+    host.setup()
+
+    assert "-log.conf" not in site.read_text()
+    assert "-log.conf" in (host.nginx.folder / "sites/location").read_text()
+    assert host.plan().steps == []
+    assert doctor(host)[0].startswith("ok: ")
+
+
+def test_doctor_counts_the_sites_in_it_and_names_one_that_shares_a_file(host):
+    shared = FILES["sites/some"].replace("some.log", "server.log")
+    files = {name: FILES[name] for name in ("sites/plain", "sites/server")}
+    host.lay_out(HTTP, files | {"sites/some": shared})
+    own = host.setup().settings.logs.own
+    apply(host)
+    found = doctor(host)
+    assert found[0] == f"ok: {own} is on, for 1 site."
+    assert re.match(rf"note: server is left out of {own}. It shares \S+/server.log", found[-1])
+
+
+def test_a_wildcard_for_the_server_file_reads_none_of_the_logs_files(host):
+    server = "server { include snippets/botguard*.conf; LISTEN; server_name %s; %s }"
+    sites = {f"sites/{name}": server % (name, SERVERS[name]) for name in ("plain", "server")}
+    host.lay_out(HTTP, sites)
+    with host.config.open("a") as config:
+        config.write(f'server_file = "{host.nginx.server_file}"\n')
+    before, (theirs, _) = host.snapshot(), visit_all(host)
+    host.setup()
+    apply(host)
+    logs, ours = visit_all(host)
+    assert logs == theirs
+    assert {"plain/a", "server/a"} <= ours
+    assert host.plan().steps == []
+    host.uninstall()
+    assert host.snapshot() == before

@@ -112,7 +112,7 @@ def test_setup_then_makes_rates_exact_and_uninstall_leaves_nothing(released):
     unit.write_text(unit.read_text().replace(" -P -m botguard", ""))
     assert not run_the_released_unit(released).shedding
     assert nginx.statuses(4, agent=CLAUDE)[:3] == [200] * 3
-    assert nginx.get(agent=CLAUDE).status == (503 if released.has_own_limit else 429)
+    assert nginx.get(agent=CLAUDE).status == 429
 
     released.uninstall()
     assert "botguard" not in nginx.config.read_text()

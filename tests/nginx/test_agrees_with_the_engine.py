@@ -55,7 +55,8 @@ EXAMPLES = [a for entry in crawleruseragents.CRAWLER_USER_AGENTS_DATA for a in e
 @pytest.fixture(scope="module")
 def nginx(tmp_path_factory):
     folder = tmp_path_factory.mktemp("nginx")
-    nginx = Nginx(folder, http="add_header X-Met $botguard_met always;", server="server_name NAME;")
+    telling = 'map "" $met { default $botguard_met; } add_header X-Met $met always;'
+    nginx = Nginx(folder, http=telling, server="server_name NAME;")
     start, server = nginx.config.read_text().rstrip().removesuffix("}").split("server {")
     servers = "".join(f"server {{{server.replace('NAME', site)}" for site in SITES)
     nginx.config.write_text(f"{start}{servers}}}")
@@ -118,9 +119,6 @@ def met_in_nginx(nginx, request):
         method=request.method,
         headers={"Host": request.host, "Authorization": basic},
     )
-    # The challenge's location has headers of its own, which hide X-Met.
-    if response.status == 429 and "no-store" in response.headers.get("Cache-Control", ""):
-        return "challenge"
     return response.headers.get("X-Met", "").partition(":")[0] or None
 
 

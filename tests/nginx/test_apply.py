@@ -4,8 +4,11 @@ import os
 import signal
 import socket
 import subprocess
+from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
+import psutil
 import pytest
 
 from botguard.model.events import Applied
@@ -172,3 +175,51 @@ def test_a_rule_that_only_nginx_refuses_costs_only_itself(nginx):
     workers = nginx.workers()
     assert nginx.try_apply(*rules, pages=pages) == applied
     assert nginx.workers() == workers
+
+
+@pytest.mark.parametrize(("main", "most"), [("", 5), ("worker_shutdown_timeout 1h;", 9)])
+def test_old_workers_are_bounded_and_few_changes_cut_a_connection(start, main, most):
+    with socket.create_server(("127.0.0.1", 0)) as backend, ExitStack() as opened:
+        nginx = start(
+            main=main, location=f"proxy_pass http://127.0.0.1:{backend.getsockname()[1]};"
+        )
+        old_workers = []
+        for number in range(9):
+            client = opened.enter_context(socket.create_connection(("127.0.0.1", nginx.port)))
+            client.sendall(b"GET / HTTP/1.0\r\n\r\n")
+            opened.enter_context(backend.accept()[0])  # and never answered
+            nginx.apply(rule("client", f"198.18.0.{number}"))
+            old_workers.append(len(psutil.Process(nginx.process.pid).children()) - 1)
+    assert old_workers[:5] == [1, 2, 3, 4, 5]
+    assert old_workers[-1] == most
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        "angie: master process v1.4.0 #1 [/usr/sbin/angie -p /srv/a]",
+        "angie: master process v1.10.2 (PRO) #12 [angie -p /srv/a]",
+        "nginx: master process nginx -p /srv/a",
+    ],
+)
+def test_a_master_is_known_by_its_title(tmp_path, title):
+    nginx = Nginx(tmp_path)
+    with subprocess.Popen([title], executable="cat", stdin=subprocess.PIPE) as process:
+        wait_until(psutil.Process(process.pid).cmdline)
+        nginx.pid_file.write_text(str(process.pid))
+        assert Instance(nginx.settings().nginx).master.launch == {"-p": "/srv/a"}
+
+
+def test_a_server_that_calls_itself_angie_is_reloaded(tmp_path):
+    nginx, angie = Nginx(tmp_path / "nginx"), tmp_path / "angie"
+    angie.write_bytes(Path(nginx.binary).read_bytes().replace(b"nginx: \0", b"angie: \0"))
+    angie.chmod(0o755)
+    nginx.apply()
+    with subprocess.Popen([angie, "-p", nginx.folder, "-c", nginx.config]) as process:
+        try:
+            wait_until(psutil.Process(process.pid).children)
+            assert psutil.Process(process.pid).cmdline()[0].startswith("angie:")
+            assert nginx.apply(rule("crawler", "GPTBot")).live
+            assert nginx.get(agent="GPTBot/1.2").status == 403
+        finally:
+            process.terminate()

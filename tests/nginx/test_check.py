@@ -1,6 +1,7 @@
 """What root lets through to nginx."""
 
 import time
+from functools import partial
 
 import pytest
 
@@ -70,3 +71,32 @@ def test_an_owners_networks_are_checked(networks, why):
     rules, faults = screened(first, rule("owner", "AS64501", "challenge", networks=networks))
     assert rules == (first,)
     assert why in faults[0]
+
+
+def networks(first, count):
+    return tuple(f"11.{n >> 8}.{n & 255}.0/24" for n in range(first, first + count))
+
+
+@pytest.mark.parametrize(
+    ("fields", "kept", "why"),
+    [
+        (lambda n: {"genuine": networks(n * 2000, 2000)}, 5, "10000 networks in all"),
+        (lambda n: {"not_at": tuple(f"s{n}-{m}" for m in range(100))}, 2, "200 sites in all"),
+    ],
+)
+def test_lists_are_limited_over_all_the_rules(nginx, fields, kept, why):
+    rules = (rule("client", f"198.18.0.{n}", **fields(n)) for n in range(6))
+    error = nginx.try_apply(*rules).error
+    assert why in error
+    assert error.count("block client") == 6 - kept
+
+
+def test_rules_that_multiply_each_other_are_refused_and_the_old_ones_stay(nginx):
+    nginx.apply(rule("crawler", "GPTBot"))
+    owner = partial(rule, "owner", cause="manual")
+    wide = (owner(f"AS{n + 2}", networks=("11.0.0.0/8",)) for n in range(201))
+    assert "overlap" in nginx.try_apply(owner("AS1", networks=networks(0, 1000)), *wide).error
+    holes = (f"2001:db8:{n:x}::1" for n in range(400))
+    block = rule("network", "2001:db8::/32", cause="manual")
+    assert "30,000 parts" in nginx.try_apply(block, allowed=holes).error
+    assert nginx.get(agent="GPTBot/1.2").status == 403

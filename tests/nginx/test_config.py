@@ -1,6 +1,6 @@
 import pytest
 
-from botguard.install.includes import with_includes
+from botguard.install.includes import lacking_includes, with_includes
 from botguard.nginx.config import read_config
 from botguard.nginx.site import Site
 from botguard.settings.nginx import Nginx as NginxSettings
@@ -33,7 +33,7 @@ def test_nothing_in_a_server_hides_the_next(tmp_path, text):
     ]
     assert ([log.path for log in site.access_logs], site.unread) == (["/a.log"], {})
 
-    config.write_bytes(with_includes(site)[config])
+    config.write_bytes(with_includes(site, lacking_includes(site, []), [])[config])
     site = Site(settings)
     assert [server.guarded for server in site.servers] == [True, True]
     assert site.takes_in(site.http.block[-1], settings.rules_file)

@@ -123,6 +123,7 @@ def test_rules_expire_on_time_even_after_a_slip_in_the_settings(nginx, state, tm
         (os.mkdir, "not a plain file"),
         (lambda path: path.write_text(" " * (MAX_BYTES + 1)), "larger than 12 MB"),
         (lambda path: path.write_text("[" * 100_000), "not JSON"),
+        (lambda path: path.write_text("[" + "[]," * 500_000), "more than 500,000 values"),
         (lambda path: path.write_text('{"version": 4, "rules": []}'), "version 3"),
         (lambda path: path.write_text('{"version": 1, "rules": [], "own": 7}'), "wrong type"),
     ],

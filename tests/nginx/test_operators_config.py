@@ -60,6 +60,22 @@ def test_regex_captures_are_kept(start, http):
     assert response.headers["X-Site"] == "blog"
 
 
+def test_a_server_names_numbered_captures_are_kept(start):
+    nginx = start(server=r"server_name ~^(\w+)\.(\w+)$;", location='return 200 "$2/$1";')
+    apply_generous_rules(nginx)
+    for client in ({}, BOT):
+        assert nginx.get(headers={"Host": "blog.example"}, **client).body == b"example/blog"
+
+
+def test_a_header_keeps_its_variable_and_the_files_outlive_it(start):
+    policy = "map $scheme $hsts { default max-age=9; } add_header Strict-Transport-Security $hsts;"
+    nginx = start(http=policy)
+    apply_generous_rules(nginx)
+    assert nginx.get("/search?q=1").headers["Strict-Transport-Security"] == "max-age=9"
+    nginx.config.write_text(nginx.config.read_text().replace(policy, ""))
+    assert nginx.test().returncode == 0
+
+
 def test_internal_locations_stay_internal(start):
     nginx = start(server="location /private { internal; try_files /page =404; }")
     apply_generous_rules(nginx)
@@ -70,7 +86,7 @@ def test_internal_locations_stay_internal(start):
 def test_a_status_added_later_is_made_room_for(nginx):
     apply_generous_rules(nginx)
     text = nginx.config.read_text()
-    nginx.config.write_text(text.replace("server {", "limit_req_status 444; server {"))
+    nginx.config.write_text(text.replace("server {", "limit_req_status 503; server {"))
     assert "duplicate" in nginx.test().stderr
     assert not apply_generous_rules(nginx).shedding
     assert nginx.test().returncode == 0

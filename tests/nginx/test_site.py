@@ -25,20 +25,6 @@ def test_whether_the_include_is_there_and_early_enough(site_of, tmp_path):
     assert found == [(("a",), True, None), (("b",), True, "rewrite"), (("c",), False, None)]
 
 
-@pytest.mark.parametrize(
-    ("server", "flagged"),
-    [
-        (r"server_name ~^(.+)\.example$; root /srv/$1;", True),
-        (r"server_name ~^(.+)\.example$; location / { return 301 //$1.test; }", True),
-        (r"server_name ~^(?<site>.+)\.example$; root /srv/$site;", False),
-        (r"server_name ~^.+\.example$; location ~ ^/(.+) { alias /srv/$1; }", False),
-        (r"server_name ~^.+\.example$; rewrite ^/a/(.+) /b/$1;", False),
-    ],
-)
-def test_a_server_names_numbered_capture_is_flagged(site_of, server, flagged):
-    assert bool(site_of(f"server {{ {server} }}").servers[0].numbered_capture) == flagged
-
-
 def test_logs_and_their_formats(site_of):
     site = site_of(r"""
         log_format tabs escape=json '$remote_addr\t' "\"$request\"";

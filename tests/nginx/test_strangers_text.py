@@ -13,13 +13,13 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from botguard.crawlers.directory import CrawlerDirectory
-from botguard.model.rules import RuleSet
 from botguard.nginx.check import screen
 from botguard.nginx.config import read_config
 from botguard.nginx.handover import RULES_FILE, take_over
 from botguard.nginx.layout import Layout
 from botguard.nginx.program import Program
 from botguard.nginx.render import render
+from botguard.nginx.server import server_text
 from botguard.nginx.syntax import quoted
 from tests.support.nginx import Nginx, rule
 
@@ -30,7 +30,7 @@ agents = st.lists(st.sampled_from(SHARP), min_size=1, max_size=8).map("".join).m
 texts = st.lists(st.sampled_from([*SHARP, "\n", "\0", "\ud800"]), max_size=6).map("".join)
 # The directives that botguard's files may hold outside a map or geo.
 OURS = {"geo", "map", "limit_req_zone", "limit_req", "limit_req_status", "limit_req_log_level"}
-OURS |= {"split_clients", "add_header", "deny"}
+OURS |= {"split_clients", "add_header", "deny", "variables_hash_max_size"}
 
 
 @pytest.fixture(scope="module")
@@ -123,7 +123,7 @@ def test_whatever_passes_the_validator_is_valid_and_only_botguards_directives(
     files = render(rule_set, config, directory, Layout(shedding=("", "a") * shedding))
 
     assert Program(shared.binary).objection_to(files) == ""
-    assert files.server == render(RuleSet(), config, directory).server
+    assert files.server in (server_text(Layout(), limiting) for limiting in (False, True))
     scratch = shared.folder / "scratch.conf"
     scratch.write_text(files.rules + files.deny + files.limits)
     directives = read_config(scratch)[0].block

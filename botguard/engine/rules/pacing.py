@@ -14,6 +14,7 @@ from botguard.model.text import MINUTE
 _PACE = MINUTE
 _PROMPT_RELOADS = 5  # that may be saved up, at one a minute, for sources' first rules
 _PROMPT_GAP = 2
+_DEMAND_MINUTES = 5
 _NEW_RANGES_AFTER = 15 * MINUTE
 
 
@@ -86,17 +87,17 @@ class ReloadPacer:
         demands: dict[Source | str, float] = {}
         for rule in throttles:
             if account := self._counts.ledger.of(rule.subject):
-                usage, bucket = account.usage(end, 5), rule.bucket or rule.source
-                asked = (usage.pages if rule.pages_only else usage.requests) / 5
+                usage, bucket = account.usage(end, _DEMAND_MINUTES), rule.bucket or rule.source
+                asked = (usage.pages if rule.pages_only else usage.requests) / _DEMAND_MINUTES
                 demands[bucket] = demands.get(bucket, 0) + asked
         percents = {}
         for rule in throttles:
             demand = demands.get(rule.bucket or rule.source, 0)
             wanted = pass_percent(rule.per_minute, demand) if demand else rule.pass_percent
             steps = PASS_PERCENTS.index(wanted) - PASS_PERCENTS.index(rule.pass_percent)
-            # Open up a step or two at a time: a pause in a flood is not its end.
-            nearer = PASS_PERCENTS[PASS_PERCENTS.index(rule.pass_percent) + min(steps, 2)]
-            percents[rule.subject] = nearer if abs(steps) >= 2 else rule.pass_percent
+            # Shares open up together and seldom: a pause in a flood is not its end.
+            moves = steps <= -2 or (steps >= 2 and end % _DEMAND_MINUTES == 0)
+            percents[rule.subject] = wanted if moves else rule.pass_percent
         if any(percents[rule.subject] != rule.pass_percent for rule in throttles):
             self._sent_for = None
         self._percents = percents

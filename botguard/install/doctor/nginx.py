@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from botguard.crawlers.directory import CrawlerDirectory
 from botguard.install.doctor.finding import RUN_SETUP, Finding, Result, ok, sentence
+from botguard.install.includes import where_else
 from botguard.install.survey import INSTALL_FULL_NGINX, missing_modules
 from botguard.logs.sites import Sites
 from botguard.model.errors import BotguardError
@@ -83,35 +84,23 @@ def _unknown_sites(sites: Sites, settings: Settings) -> Iterator[Finding]:
 
 
 def _limit_findings(site: Site) -> Iterator[Finding]:
-    limits = OwnLimits(site)
-    for server, why, fix in limits.obstacles:
+    for server, why, fix in OwnLimits(site).obstacles:
         summary = (
             f"On {server.label} a throttle refuses a share of a source's URLs instead of capping "
             f"its rate: {why}."
         )
         yield Finding("warning" if fix else "note", summary, fix)
-    theirs = site.find("limit_req")
-    if theirs and not site.find("limit_req_status"):
-        summary = f"A throttle answers 503, as your limit_req at {theirs[0].place} does."
-        fix = "For both to answer 429, add this to the http block:\n  limit_req_status 429;"
-        yield Finding("note", summary, fix)
 
 
 def _server_faults(server: Server, settings: Settings, needed: Result) -> Iterator[Finding]:
     include = f"include {settings.nginx.server_file};"
     if not server.guarded:
         fix = f"Run sudo botguard setup, or make this the block's first line:\n  {include}"
+        fix = where_else(server.directive, settings.nginx.server_file) or fix
         yield Finding(needed, f"No rule reaches {server.label}.", fix)
     if bypass := server.bypass:
         summary = f"The {bypass.name} at {bypass.place} can end a request before any rule meets it."
         yield Finding(needed, summary, f"Move this line above it:\n  {include}")
-    if capture := server.numbered_capture:
-        yield Finding(
-            "warning",
-            f"{capture.place} reads a numbered capture of a regex server_name, which is lost for "
-            "clients that a rule names.",
-            "Name the capture, as in (?<site>.+), and use $site.",
-        )
 
 
 def check_rules(settings: Settings, nginx: Instance | None, now: float) -> Iterator[Finding]:

@@ -9,24 +9,32 @@ from botguard.install.own_log import needed_folders, site_label
 from botguard.model.text import plural, size
 from botguard.nginx.instance import Instance
 from botguard.nginx.log_file import KEPT_BYTES
-from botguard.nginx.log_places import LogPlaces
+from botguard.nginx.log_places import Coverage, LogPlaces
 from botguard.settings.nginx import Logs
 
 _APPLY = "Run: sudo botguard apply"
+_REMOVE = "Run sudo botguard setup, or remove that include."
 
 
 def check_own_log(logs: Logs, nginx: Instance | None) -> Iterator[Finding]:
     if not logs.own or not nginx:
         return
     places = LogPlaces(nginx.site, logs.own_also)
+    coverage = Coverage(places, nginx)
     problems = [*_of_file(logs.own), *_of_places(places, nginx)]
     if logs.own.parent not in needed_folders(nginx):
         summary = f"nginx would not start if {logs.own.parent} were removed."
         problems.append(Finding("warning", summary, "Put logs.own beside nginx's own logs."))
-    yield from problems or [ok(f"{logs.own} is on, for {plural(len(places.names), 'site')}.")]
+    yield from problems or [ok(f"{logs.own} is on, for {plural(len(coverage.sites), 'site')}.")]
     for name, why in places.left_out.items():
-        fix = "To log it, run `sudo botguard setup` and say yes." * (name in places.private)
+        fix = "To log it, run `sudo botguard setup` and say yes." if name in places.private else ""
         yield Finding("note", f"{site_label(name)} {why}, so it is left out of {logs.own}.", fix)
+    for name, file in sorted(coverage.sharing.items()):
+        summary = (
+            f"{site_label(name)} is left out of {logs.own}. It shares {file} with requests that "
+            "botguard's log would miss, so that file is read instead."
+        )
+        yield Finding("note", summary, "To log it, give it an access_log of its own.")
 
 
 def _of_file(path: Path) -> Iterator[Finding]:
@@ -48,7 +56,10 @@ def _of_places(places: LogPlaces, nginx: Instance) -> Iterator[Finding]:
             f"The include at {stray.place} would hide your access_log from the block around it, "
             "so every such include is switched off."
         )
-        yield Finding("warning", summary, "Remove that include.")
+        yield Finding("warning", summary, _REMOVE)
+    elif unwanted := places.unwanted_includes:
+        summary = f"The include at {unwanted[0].place} is in a block that botguard may not log."
+        yield Finding("warning", summary, _REMOVE)
     elif lacking := places.lacking_include:
         summary = f"The block at {lacking[0].place} does not write to botguard's log."
         yield Finding("warning", summary, RUN_SETUP)
