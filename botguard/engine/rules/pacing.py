@@ -79,7 +79,7 @@ class ReloadPacer:
 
     def on_minute(self, now: float) -> None:
         if self._nginx.shedding and self._sent:
-            throttles = [rule for rule in self._sent.rules if rule.has_rate]
+            throttles = [rule for rule in self._sent.rules if rule.action == "throttle"]
             self._adjust_shed_percents(throttles, int(now // MINUTE))
 
     def _adjust_shed_percents(self, throttles: list[Rule], end: int) -> None:
