@@ -1,0 +1,1 @@
+"""Whether the site stays up: real nginx and the real daemon, in real time."""
