@@ -29,7 +29,8 @@ def choose_files(given: Nginx) -> Nginx:
         default: Path = getattr(given, key)
         usual = folder / default.parent.name / default.name
         if key not in given.model_fields_set:
-            suits = _suits_rules(site, usual) if key == "rules_file" else _unread(site, usual)
+            is_rules = key == "rules_file"
+            suits = _suits_rules(site, usual) if is_rules else not site.has_wildcard_for(usual)
             chosen[key] = usual if suits or usual.exists() else fallback
     return given.model_copy(update=chosen)
 
@@ -45,11 +46,6 @@ def missing_modules(nginx: Instance) -> str:
     """A sentence, or nothing if this nginx has all that the rules use."""
     names = ", ".join(f"ngx_http_{name}_module" for name in nginx.program.missing_modules)
     return names and f"{nginx.program.path} was built without {names}, which the rules need."
-
-
-def _unread(site: Site, path: Path) -> bool:
-    includes = (each for each in site.root.descendants() if site.takes_in(each, path))
-    return all(each.args[0].endswith(path.name) for each in includes)
 
 
 def _suits_rules(site: Site, path: Path) -> bool:

@@ -6,7 +6,7 @@ Each page sets headers of its own, and in nginx that hides all from around it. S
 import re
 from collections import defaultdict
 
-from botguard.nginx.levels import levels_of
+from botguard.nginx.levels import Level
 from botguard.nginx.site import Site
 from botguard.nginx.syntax import LONGEST_REGEX, variables
 
@@ -29,8 +29,9 @@ def headers_of(site: Site) -> dict[Headers, list[str]]:
     """Each set of headers, with the `Server.regex` of those that send it."""
     defined = site.defined_by("map", "geo", "split_clients", "set")
     senders: dict[Headers, list[str]] = defaultdict(list)
+    http = Level(site, site.http or site.root)
     for server in site.servers:
-        levels = levels_of(site, server.directive)
+        levels = Level(site, server.directive, http).inwards
         found: dict[str, tuple[str, str]] = {}
         # The main location's come first, and then those that only other blocks have.
         for level in sorted(levels, key=lambda level: not level.is_root):

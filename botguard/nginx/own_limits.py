@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from botguard.nginx.config import Directive
 from botguard.nginx.headers import CACHING
-from botguard.nginx.levels import SUBREQUESTS, Level, levels_of
+from botguard.nginx.levels import SUBREQUESTS, Level
 from botguard.nginx.site import Server, Site
 from botguard.nginx.syntax import variables
 
@@ -32,9 +32,9 @@ class Obstacle(NamedTuple):
 class OwnLimits:
     def __init__(self, site: Site) -> None:
         self._site = site
-        servers = [(each, levels_of(site, each.directive)) for each in site.servers]
-        self._levels = [level for _, levels in servers for level in levels]
         self._http = Level(site, site.http or site.root)
+        servers = [(x, Level(site, x.directive, self._http).inwards) for x in site.servers]
+        self._levels = [level for _, levels in servers for level in levels]
         self._includes = set(map(id, site.includes_of(site.limits_file)))
         zones = site.find("limit_req_zone")
         self._keys = {arg.partition(":")[0]: zone.args[0] for zone in zones for arg in zone.args}
@@ -59,7 +59,7 @@ class OwnLimits:
 
     def leaves_free(self, name: str) -> bool:
         """Whether setting this directive in the http block would change nothing of theirs."""
-        if self._site.unread or self._http.own("limit_req", name):
+        if self._site.unread or self._http.own("limit_req") or self._http.own(name):
             return False
         return all(level.source(name) for level in self._levels if level.own("limit_req"))
 
@@ -68,11 +68,9 @@ class OwnLimits:
             return f"{min(unread)} could not be parsed, and may hold a limit_req", ""
         included = [x for x in levels if self._includes_in(x) and not _would_hide(x)]
         included += (x for x in levels if x.own("limit_req") and not _is_login(x))
-        running = [
-            x for x in levels if x.source("limit_req") in (None, x.outwards()[-1], *included)
-        ]
+        running = [x for x in levels if x.source("limit_req") in (None, self._http, *included)]
         if ended := self._ended(running, levels):
-            included += (x for x in levels if x.has_backend and not x.source("limit_req"))
+            included += (x for x in levels if x.has_backend and not _would_hide(x))
             running = included
             if self._ended(running, levels) or not _holds_pages(running, levels):
                 return f"botguard's limit would switch off yours at {ended.place}", ""
@@ -102,7 +100,7 @@ class OwnLimits:
             limits = first.in_force("limit_req")
             if any(self._key(each) & _NEVER_EMPTY for each in limits) and not first.own("rewrite"):
                 continue  # then no request ever came to a second list
-            for level in first.reaches(levels):
+            for level in levels[0].reached_from(first):
                 theirs = level.in_force("limit_req")
                 if theirs and (theirs != limits or any(map(self._may_change, theirs))):
                     return theirs[0]
@@ -140,7 +138,9 @@ class OwnLimits:
                 return False
             returns = (status,) in (each.args for each in level.own("return"))
             refuses = returns or level.source("limit_req") or level.source("limit_conn")
-            if refuses and (_has_inner(level, "access_log") or _has_inner(level, "add_header")):
+            always = any(each.args[2:] for each in level.in_force("add_header"))
+            has_headers = always and _has_inner(level, "add_header")
+            if refuses and (has_headers or _has_inner(level, "access_log")):
                 return False
         return True
 
@@ -180,7 +180,7 @@ def _holds_pages(included: list[Level], levels: list[Level]) -> bool:
     """Whether every page comes to one of these locations, and no subrequest does."""
     if levels[0] in included or any(x.source(name) for x in levels for name in SUBREQUESTS):
         return False
-    if any(x.has_backend and x not in included and not x.own("limit_req") for x in levels):
+    if any(x.has_backend and x not in included for x in levels):
         return False
     roots = (level for level in levels if level.is_root)
-    return any(x in included for root in roots for x in (root, *root.reaches(levels)))
+    return any(x in included for root in roots for x in (root, *levels[0].reached_from(root)))

@@ -116,6 +116,10 @@ class Site:
             str(pattern.parent.resolve() / pattern.name)
         )
 
+    def has_wildcard_for(self, path: Path) -> bool:
+        includes = (each for each in self.root.descendants() if self.takes_in(each, path))
+        return not all(each.args[0].endswith(path.name) for each in includes)
+
     def includes_of(self, path: Path, *, by_name: bool = False) -> list[Directive]:
         """With `by_name`, not those that reach it through a wildcard."""
         includes = (each for each in self.find("include") if self.takes_in(each, path))
@@ -157,8 +161,7 @@ class Site:
         """The name starts with a dot if a wildcard would otherwise read the file."""
         server_file = self.nginx.server_file
         path = server_file.with_stem(f"{server_file.stem}-{purpose}")
-        includes = (each for each in self.root.descendants() if self.takes_in(each, path))
-        if path.exists() or all(each.args[0].endswith(path.name) for each in includes):
+        if path.exists() or not self.has_wildcard_for(path):
             return path
         return path.with_name(f".{path.name}")
 

@@ -63,6 +63,12 @@ SITES = {
         f"location = /login.php {{ LOGIN APP }} {PHP} {{ APP }}",
         "try_files $uri $uri.php$is_args$args;",
     ),
+    "login page after a rewrite": (
+        EXACT,
+        "",
+        f"location = /login.php {{ LOGIN APP }} {PHP} {{ APP }} rewrite ^/to(.*) $1.php last;",
+        "try_files $uri /to/login;",
+    ),
     "limit after index": (EXACT, "", f"index index.php; {PHP} {{ LOGIN APP }}", ""),
     "limit after error_page": (
         EXACT,
