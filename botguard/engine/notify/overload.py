@@ -40,7 +40,7 @@ def tell_overload(
     asked, capacity, usual = (
         n / MINUTE for n in (overload.asked, overload.capacity, overload.usual)
     )
-    lines = [f"It was asked for {asked:,.0f} pages/s and can serve about {capacity:,.0f}."]
+    lines = [f"It was asked for at least {asked:,.0f} pages/s and can serve about {capacity:,.0f}."]
     lines[0] += f" Just before, it was {usual:,.1f}." if usual else ""
     lines += [_symptom(slow)] if slow else []
     main = leading(rules)

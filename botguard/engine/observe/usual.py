@@ -152,7 +152,8 @@ class Usual:
             no_browsers = not (likely or any(seen.browser for seen in self.stand_in.rows))
             hidden = (row for row in served if row.request.agent == HIDDEN_AGENT)
             likely += (row for row in hidden if no_browsers or row.client.address_class == "proxy")
-            self.stand_in.offer(map(_seen, likely), _ROWS_A_DAY["people"], 1, Random(seed))
+            (random := Random(seed)).shuffle(likely)  # or each would be known by its last page
+            self.stand_in.offer(map(_seen, likely), _ROWS_A_DAY["people"], 1, random)
             self.version += 1
 
     def add_earlier(self, days: list[Day]) -> None:

@@ -39,13 +39,16 @@ def _with_old_logs_unread(usual: dict[str, Any]) -> dict[str, Any]:
 def _with_people(automatic: dict[str, Any]) -> dict[str, Any]:
     """Version 2 spoke of signs, and kept no cost. A low one leaves the rate free to rise."""
     for rule in filter(None, automatic["rules"]):
-        rule.update(people=rule.get("signs", False), each=0.05 if rule["cause"] == "cpu" else 1e4)
+        rule["people"] = rule.get("signs", False)
+        rule["each"] = 0.05 if rule["cause"] == "cpu" else 1e4
     return automatic
 
 
 _SECTIONS = {
     "manual": _Section(Format(ManualRules, version_1.manual), "your own rules", formerly="rules"),
-    "rules": _Section(Format(AutomaticRules, version_1.automatic, _with_people), "the automatic rules"),
+    "rules": _Section(
+        Format(AutomaticRules, version_1.automatic, _with_people), "the automatic rules"
+    ),
     "incidents": _Section(Format(Incidents, version_1.incidents), "incidents and any silence"),
     "lines": _Section(Format(LineCounts, version_1.lines), "the count of lines"),
     "cpu": _Section(Format(Cpu, version_1.cpu), "the history of CPU use"),
