@@ -111,6 +111,7 @@ class Matcher:
             is_narrowed = source.trait or source.site or source.path
             if (
                 (kind == ASSET and rule.action == "throttle" and rule.pages_only)
+                or (kind == ASSET and rule.action == "queue")
                 or (
                     may_be_spared
                     and rule.automatic

@@ -9,7 +9,7 @@ from botguard.model.requests import BACKEND, HAS_PASS, NO_BACKEND, NO_HEADERS, O
 
 _FROM_CACHE = {"HIT", "STALE", "UPDATING"}
 _PAST_CACHE = {"MISS", "BYPASS", "EXPIRED", "REVALIDATED"}
-_REFUSING = {"block", "shed", "challenge"}
+_REFUSING = {"block", "shed", "challenge", "queue"}
 _UPSTREAM_IN_TAIL = re.compile(r'\b(?:urt|upstream_(?:resp(?:onse)?_)?time)[=:] ?"?(-(?![,:])|\d)')
 _CURRENT_BROWSER = re.compile(r"(?:Chrome|Firefox)/[0-9]{3}")
 

@@ -1,6 +1,7 @@
 """Making a rule set live: screen, render, test, reload, confirm, or else put everything back."""
 
 import os
+import re
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +13,7 @@ from botguard.model.errors import BotguardError
 from botguard.model.events import Applied
 from botguard.model.rules import Rule, RuleSet
 from botguard.nginx import files, log_file
+from botguard.nginx.challenge import uses_passes
 from botguard.nginx.check import fault, screen
 from botguard.nginx.instance import Instance
 from botguard.nginx.layout import Layout
@@ -38,8 +40,7 @@ def apply_rules(rule_set: RuleSet, settings: Settings, directory: Directory, now
         shedding = bool(layout.shedding) or any(map(layout.sheds, rule_set.rules))
 
         def texts_for(rules: tuple[Rule, ...]) -> Texts:
-            challenging = any(rule.action == "challenge" for rule in rules)
-            secret = _challenge_secret(settings.nginx.rules_file) if challenging else ""
+            secret = _challenge_secret(settings.nginx.rules_file) if uses_passes(rules) else ""
             return render(replace(rule_set, rules=rules), settings, directory, layout, secret)
 
         def make_live() -> None:
@@ -114,16 +115,15 @@ def _install(nginx: Instance, texts: Texts, empty: Texts) -> None:
             files.write_atomically(path, text.encode())
             if limits.exists():
                 files.write_atomically(limits, empty.limits.encode())
-    # The limits file names the rules file's zones, so it is empty while they change.
     changes = _changes(nginx, texts)
-    new_limits = changes.pop(limits, None)
+    last = {path: changes.pop(path) for path in _naming_zones(nginx) if path in changes}
     try:
-        if new_limits:
-            files.replace_keeping_old(limits, b"")
+        for path in last:
+            files.replace_keeping_old(path, _without_zones(path))
         for path, content in changes.items():
             files.replace_keeping_old(path, content)
-        if new_limits:
-            files.write_atomically(limits, new_limits)
+        for path, content in last.items():
+            files.write_atomically(path, content)
         objection = nginx.objection()
         if not objection:
             nginx.reload()
@@ -145,22 +145,33 @@ def _install(nginx: Instance, texts: Texts, empty: Texts) -> None:
     raise BotguardError(f"botguard's files clash with nginx's configuration: {objection}")
 
 
+def _naming_zones(nginx: Instance) -> list[Path]:
+    """The files that name the rules file's zones. They go without them while that file changes."""
+    return [nginx.site.nginx.server_file, nginx.site.limits_file]
+
+
+def _without_zones(path: Path) -> bytes:
+    return re.sub(rb"(?m)^ *limit_req zone=.*\n", b"", files.content_of(path) or b"")
+
+
 def _roll_back(nginx: Instance) -> None:
-    limits = nginx.site.limits_file
-    if files.beside(limits, "old").exists():
-        # Should this fail, the files are still put back, and disagree only for a moment.
-        with suppress(OSError):
-            files.write_atomically(limits, b"")
-    files.put_back([*(path for path in reversed(nginx.paths) if path != limits), limits])
+    last = _naming_zones(nginx)
+    for path in last:
+        if (old := files.beside(path, "old")).exists():
+            # Should this fail, the files are still put back, and disagree only for a moment.
+            with suppress(OSError):
+                files.write_atomically(path, _without_zones(old))
+    files.put_back([*(path for path in reversed(nginx.paths) if path not in last), *last])
 
 
 def _recover(nginx: Instance) -> None:
     """After a run that was killed. nginx may hold either version, so a touch forces a reload."""
-    limits = nginx.site.limits_file
-    if limits.exists() and any(files.beside(path, "old").exists() for path in nginx.paths):
-        # Neither version is sure to suit the rules file that will be put back.
-        files.write_atomically(limits, b"")
-    files.drop_old([limits])
+    if any(files.beside(path, "old").exists() for path in nginx.paths):
+        # Neither version's zones are sure to be in the rules file that will be put back.
+        for path in filter(Path.exists, _naming_zones(nginx)):
+            old = files.beside(path, "old")
+            files.write_atomically(path, _without_zones(old if old.exists() else path))
+            old.unlink(missing_ok=True)
     files.put_back(reversed(nginx.paths), touch=True)
 
 

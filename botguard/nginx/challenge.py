@@ -1,12 +1,16 @@
-"""The challenge's gate: who is spared it. nginx works it out only for a request under a rule."""
+"""The gate and the queue: who is shown their page, who is paced, and who may be let in.
+
+nginx works it out only for a request under such a rule.
+"""
 
 from collections.abc import Iterator, Sequence
 
-from botguard.model.patterns import PROGRAM_AGENTS, UNCHALLENGED_TARGETS
+from botguard.model.patterns import literal
 from botguard.model.rules import Rule
 from botguard.nginx.challenge_page import page_sections
-from botguard.nginx.challenge_pass import pass_sections, unless_passed
-from botguard.nginx.syntax import block, constant, quoted, regex_map
+from botguard.nginx.challenge_pass import ASKING, pass_sections
+from botguard.nginx.rooms import Rooms
+from botguard.nginx.syntax import constant, regex_map
 from botguard.settings.schema import Settings
 
 # Not the session cookies of Gitea, Forgejo, GitLab or Laravel, which every visitor is given.
@@ -30,26 +34,57 @@ _SIGNED_IN_COOKIES = (
 SIGNED_IN_COOKIE = rf"^(?:[^;]*+; *+){{0,63}}?(?:{'|'.join(_SIGNED_IN_COOKIES)})=[^;]"
 
 
-def gate_sections(challenges: Sequence[Rule], settings: Settings, secret: str) -> Iterator[str]:
-    """What the server file needs, and with any challenge, the maps that set $botguard_gate to
-    "challenge", or to "" for a request that is spared."""
-    yield from page_sections(settings.nginx.challenge_contact or "")
-    if not challenges:
-        yield constant("$botguard_token", "")
+def uses_passes(rules: Sequence[Rule]) -> bool:
+    return any(rule.gates or rule.source.trait == "no-pass" for rule in rules)
+
+
+def gate_sections(
+    rules: Sequence[Rule], rooms: Rooms, settings: Settings, secret: str
+) -> Iterator[str]:
+    """The variables that the server file and the own log use, and what lies behind them."""
+    yield from page_sections(settings.nginx.challenge_contact or "", uses_passes(rules))
+    yield from rooms.sections(secret)
+    if not uses_passes(rules):
+        yield f"{constant('$botguard_token', '')}\n{constant('$botguard_held', '')}"
         return
     yield from pass_sections(secret, settings.clients.trusted_proxies)
-    # A page's own fetch() or image cannot run the gate's script.
-    page_load = r"~^(?:GET|HEAD) (?:document|i?frame)? \z"
-    yield block(
-        'map "$request_method $http_sec_fetch_dest $http_authorization" $botguard_gate',
-        [f"{quoted(page_load)} $botguard_gate2;"],
-    )
-    yield unless_passed("$botguard_gate2", "$botguard_gate3")
-    yield _unless("$http_cookie", [f"~{SIGNED_IN_COOKIE}"], "$botguard_gate3", "$botguard_gate4")
-    programs = [f"~*{regex}" for regex in PROGRAM_AGENTS]
-    yield _unless("$http_user_agent", programs, "$botguard_gate4", "$botguard_gate5")
-    yield _unless("$request_uri", [f"~*{UNCHALLENGED_TARGETS}"], "$botguard_gate5", "challenge")
+    gates = [rule for rule in rules if rule.action == "challenge"]
+
+    def gated(site: str) -> str:
+        return "gate" * any(r.source.site in ("", site) and site not in r.not_at for r in gates)
+
+    sites = sorted({site for r in gates for site in (r.source.site, *r.not_at) if site})
+    named = ((rf"~^{literal(site)}\z", gated(site)) for site in sites)
+    yield regex_map("$server_name", "$botguard_here", named, gated(""))
+    yield regex_map("$request_uri", "$botguard_gets", [(f"~^{ASKING}", "$botguard_gets2")])
+    # It takes a post, as crawlers follow links and refreshes. A stamp shows that there was one.
+    gets = [
+        (r"~^POST gate \S* \w* /\.botguard/pass(?!/)", "p"),
+        (r"~^(?:POST \w* \S+ \w*|GET \w* \S+ \w+) /\.botguard/pass/", "t"),
+    ]
+    asking = "$request_method $botguard_here $botguard_room $botguard_waits $request_uri"
+    yield regex_map(asking, "$botguard_gets2", gets)
 
 
-def _unless(subject: str, spared: Sequence[str], variable: str, otherwise: str) -> str:
-    return regex_map(subject, variable, ((key, "") for key in spared), default=otherwise)
+def gate_maps(outcomes: str, paced: bool) -> Iterator[str]:
+    """Sets $botguard_gate to the action whose page is due, to the key of a pass's pace, or to "".
+
+    An outcome is the action, and for a rule with a pace, "=" and the start of that key."""
+    doors = [(rf"~ ({action}\S*)", "$1") for action in ("queue", "challenge")]
+    yield regex_map(outcomes, "$botguard_door", doors)
+    holding = [
+        (r"~^(?:queue\S* t|challenge\S* \w)", "$botguard_pace"),
+        ("challenge ", "$botguard_gate2"),
+    ]
+    yield regex_map("$botguard_door $botguard_held", "$botguard_gate", holding, "$botguard_gate3")
+    signed_in = [(f"~{SIGNED_IN_COOKIE}", "")]
+    yield regex_map("$http_cookie", "$botguard_gate2", signed_in, "$botguard_gate3")
+    loading = [(r"~^load (\w+)", "$1")]
+    yield regex_map("$botguard_load $botguard_door", "$botguard_gate3", loading, "$botguard_pace")
+    if paced:
+        # An asset has a word in front, and so has a site where no rate can be exact.
+        key = [(r"~^(?:backends)? \w+=(\S+) \w{11}(\w+)", "$1$2")]
+        subject = "$botguard_site$botguard_asset $botguard_door $botguard_held"
+        yield regex_map(subject, "$botguard_pace", key)
+    else:
+        yield constant("$botguard_pace", "")

@@ -1,9 +1,10 @@
-"""The challenge's pass, which nginx makes and checks by itself.
+"""Passes and turns, which nginx makes and checks by itself.
 
-The cookie is TICKET-PASS.PASS.PASS.PASS, newest first, so that a browser with an IPv4 and an IPv6
-address keeps a pass for each. A pass holds for one network. A ticket holds for one URL from any
-network, briefly, and so lets in someone whose network changes with every request. Both are bound
-to the site and the user agent.
+The cookie is HEAD-TICKET-SEAL.SEAL.SEAL.SEAL. The head is p for a pass or t for a turn, the time of
+issue, and a nonce. A seal makes the head good on one network. The newest comes first, so that a
+browser with an IPv4 and an IPv6 address keeps one for each. A ticket makes it good for one URL from
+any network, briefly, and so lets in someone whose network changes with every request. Both are
+bound to the site and the user agent.
 
 Variables have short names, or nginx warns about the size of its hash of them.
 """
@@ -13,47 +14,95 @@ from hashlib import sha256
 from itertools import chain
 
 from botguard.model.cdns import CDN_RANGES
-from botguard.nginx.syntax import block, cidr, in_order, quoted
+from botguard.model.rules import PASS_URL
+from botguard.nginx.syntax import block, cidr, in_order, regex_map
 
 COOKIE = "botguard"
-PASS_URL = "/.botguard/pass"
-# The leading digits of the Unix time that name a period: 27.8 hours, and 100 seconds.
-PASS_DIGITS, TICKET_DIGITS = 5, 8
+# The leading digits of the Unix time that name a period: 27.8 hours, 1,000 s and 100 s.
+PASS_DIGITS, TURN_DIGITS, TICKET_DIGITS = 5, 7, 8
+ASKING = PASS_URL.replace(".", r"\.") + r"(?:/turn)?(?:\?|\z)"
+# The page's script says when it is in another site's frame, where only this kind is kept.
+KEPT = "path=/;max-age=100000;httponly;samesite=$botguard_same"
+FRAMED = "none;secure;partitioned"
 
-_DUE_AND_HELD = f'"$botguard_p1$botguard_p2$botguard_p3 $botguard_t1$botguard_t2 $cookie_{COOKIE}"'
-ASKING_FOR_PASS = PASS_URL.replace(".", r"\.") + r"\?"
+_HELD = f"$cookie_{COOKIE}"
+_HEAD = r"[pt]\d{10}[\da-f]{12}"
 
 
 def pass_sections(secret: str, trusted_proxies: Iterable[str]) -> Iterator[str]:
-    """Sets $botguard_token to the cookie that this client should hold."""
+    """Sets $botguard_held to the head of a good cookie, with a p for a turn that has ended.
+    $botguard_token is the cookie for a request that $botguard_gets a pass or a turn."""
     yield from _network_maps(trusted_proxies)
-    visit = rf"~^(\d{{{TICKET_DIGITS}}})\S*+ (?:{ASKING_FOR_PASS})?+(.*+)"
-    yield block('map "$msec $request_uri" $botguard_visit', [f'{quoted(visit)} "$1 $2";'])
-    for name in ("p1", "p2", "p3"):
-        yield _two_digits(name, "$botguard_bound", secret)
-    for name in ("t1", "t2"):
-        yield _two_digits(name, "$botguard_visit", secret)
-    # Only a client whose pass has just failed gets a ticket.
+    yield from _head_maps()
+    visit = rf"~^(\d{{{TICKET_DIGITS}}})\S*+ (?:{ASKING})?+(.*+)"
+    yield regex_map("$msec $request_uri", "$botguard_visit", [(visit, "$1 $2")])
+    yield from digits("p", "$botguard_head $botguard_bound", secret)
+    yield from digits("t", "$botguard_head $botguard_visit", secret)
+    seal, ticket = (f"{digits_of(name)} $botguard_head {_HELD}" for name in "pt")
+    yield regex_map(_HELD, "$botguard_held", [("", "")], "$botguard_held2")
+    sealed = [(r"~^(\d+) (\w+) \2-\w{6}-(?:\d{6}\.){0,3}\1\b", "$botguard_kind")]
+    yield regex_map(seal, "$botguard_held2", sealed, "$botguard_held3")
+    yield regex_map(ticket, "$botguard_held3", [(r"~^(\d+) (\w+) \2-\1-", "$botguard_kind")])
+    ages = (
+        (rf"~^(t(?={recent(TURN_DIGITS)})\w+)", "$1"),
+        (rf"~^.((?={recent(PASS_DIGITS)})\w+)", "p$1"),
+    )
+    yield regex_map("$botguard_head $msec 0123456789", "$botguard_kind", ages)
+
+    yield regex_map("$http_x_botguard", "$botguard_same", [("framed", FRAMED)], "lax")
     tokens = (
-        r'"~^(\d+) (\d+) \w{4}-(\d{6}(?:\.\d{6}){0,2})" "$2-$1.$3";',
-        r'"~^(\d+)" "none-$1";',
+        (r"~^[pt] \S+ \d+ \d+ \w+ ([\w.-]{1,60})", f"{COOKIE}=$1;{KEPT}"),
+        # Only a client whose seals have just failed gets a ticket.
+        (
+            r"~^[pt] (\w+) (\d+) (\d+)  \1-\w{6}-(\d{6}(?:\.\d{6}){0,2})",
+            f"{COOKIE}=$1-$3-$2.$4;{KEPT}",
+        ),
+        (r"~^[pt] (\w+) (\d+)", f"{COOKIE}=$1-nought-$2;{KEPT}"),
     )
-    yield block(f"map {_DUE_AND_HELD} $botguard_token", tokens)
+    due = f"$botguard_gets $botguard_head {digits_of('p')} {digits_of('t')} $botguard_held {_HELD}"
+    yield regex_map(due, "$botguard_token", tokens)
 
 
-def unless_passed(variable: str, otherwise: str) -> str:
-    """A map that gives "" to a client with a good pass or ticket."""
-    lines = (
-        r'"~^(\d+) \d+ \w{4}-(?:\d{6}\.){0,3}\1\b" "";',
-        r'"~^\d+ (\d+) \1-" "";',
-        f"default {otherwise};",
-    )
-    return block(f"map {_DUE_AND_HELD} {variable}", lines)
+def recent(leading: int) -> str:
+    """A regex over "TIME... $msec 0123456789": whether now is in that time's period, or the next.
+
+    nginx has no arithmetic. In the next, one digit is higher by one, and the 9s after it are 0s."""
+    rest = rf"\d{{{10 - leading}}}"
+    same = rf"(?=\d{{10}})(\d{{{leading}}})\w*+ \g{{-1}}"
+    higher = rf"(\d{{0,9}})(\d)9*{rest}(?<=\b.{{11}})\w*+ \g{{-2}}(\d)0*{rest}\.\d+ "
+    return rf"(?:{same}|{higher}\d*\g{{-2}}\g{{-1}})"
+
+
+def digits(name: str, bound: str, secret: str) -> Iterator[str]:
+    """split_clients is the only keyed hash that every build of nginx can print."""
+    shares = [*(f"1% {n:02};" for n in range(99)), "* 99;"]
+    rows = [" ".join(shares[n : n + 10]) for n in range(0, 100, 10)]
+    for part in (f"{name}1", f"{name}2", f"{name}3"):
+        key = sha256(f"{part} {secret}".encode()).hexdigest()
+        subject = f"{key[:16]} {bound} $server_name $host $http_user_agent {key[16:32]}"
+        yield block(f'split_clients "{subject}" $botguard_{part}', rows)
+
+
+def digits_of(name: str) -> str:
+    return f"$botguard_{name}1$botguard_{name}2$botguard_{name}3"
+
+
+def _head_maps() -> Iterator[str]:
+    """Sets $botguard_head to the cookie's. A request that gets a pass or a turn has a new one,
+    unless the cookie's is of that kind and period: so a client's choice of head gains nothing."""
+    heads = [
+        (rf"~^{kind} (\d{{{leading}}})\S*+ (?={kind}\1)({_HEAD})-", "$2")
+        for kind, leading in (("p", PASS_DIGITS), ("t", TURN_DIGITS))
+    ]
+    heads += [("~^[pt]", "$botguard_new"), (rf"~^ \S*+ ({_HEAD})-", "$1")]
+    yield regex_map(f"$botguard_gets $msec {_HELD}", "$botguard_head", heads)
+    new = [(r"~^(\w+)\S* (.{12})", "$1$2")]
+    yield regex_map("$botguard_gets$msec $request_id", "$botguard_new", new)
 
 
 def _network_maps(trusted_proxies: Iterable[str]) -> Iterator[str]:
-    """Sets $botguard_bound to the period and the client's /24 or /64. Behind a proxy or a CDN the
-    client is the last forwarded address. If that is another of them, there is no network."""
+    """Sets $botguard_bound to the client's /24 or /64. Behind a proxy or a CDN the client is the
+    last forwarded address. If that is another of them, there is no network."""
     networks = in_order(map(cidr, chain(trusted_proxies, *CDN_RANGES.values())))
     proxies = [f"{network} proxy;" for network in networks]
     yield block("geo $botguard_hop", proxies)
@@ -62,17 +111,5 @@ def _network_maps(trusted_proxies: Iterable[str]) -> Iterator[str]:
         (r'"~^proxy(?>.*[ ,])([^ ,]{1,60}+)\z" $1;', "default $remote_addr;"),
     )
     yield block("geo $botguard_peer $botguard_roams", proxies)
-    prefix = r"(?:\d+\.){3}|(?:[\da-f]+:){1,4}|"
-    yield block(
-        'map "$msec $botguard_roams$botguard_peer" $botguard_bound',
-        [rf'"~^(\d{{{PASS_DIGITS}}})\S* (?:::ffff:)?({prefix})" "$1 $2";'],
-    )
-
-
-def _two_digits(name: str, bound: str, secret: str) -> str:
-    """split_clients is the only keyed hash that every build of nginx can print."""
-    key = sha256(f"{name} {secret}".encode()).hexdigest()
-    subject = f"{key[:16]} {bound} $host $http_user_agent {key[16:32]}"
-    shares = [*(f"1% {n:02};" for n in range(99)), "* 99;"]
-    rows = (" ".join(shares[n : n + 10]) for n in range(0, 100, 10))
-    return block(f'split_clients "{subject}" $botguard_{name}', rows)
+    prefix = [(r"~^(?:::ffff:)?((?:\d+\.){3}|(?:[\da-f]+:){1,4})", "$1")]
+    yield regex_map("$botguard_roams$botguard_peer", "$botguard_bound", prefix)

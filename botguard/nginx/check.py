@@ -88,10 +88,12 @@ def _check_networks(networks: tuple[str, ...], most: int = MAX_NETWORKS) -> None
 
 
 def _check_action(rule: Rule) -> None:
-    if rule.action == "throttle" and not 1 <= rule.per_minute <= MAX_PER_MINUTE:
+    if rule.has_rate and not 1 <= rule.per_minute <= MAX_PER_MINUTE:
         raise ValueError(f"its rate is not between 1 and {MAX_PER_MINUTE} a minute")
     if rule.action == "throttle" and rule.pass_percent not in PASS_PERCENTS:
         raise ValueError("its share is not one of the steps")
+    if not 0 <= rule.pace <= (MAX_PER_MINUTE if rule.gates else 0):
+        raise ValueError(f"only a gate or a queue has a pace, of up to {MAX_PER_MINUTE} a minute")
 
 
 def _check_source(rule: Rule, directory: Directory) -> None:
@@ -113,6 +115,8 @@ def _check_automatic(rule: Rule, directory: Directory, latest_expiry: float) -> 
         raise ValueError("an automatic rule may not last that long")
     if rule.source.trait == "no-headers" and rule.action == "block":
         raise ValueError("missing headers are never blocked automatically")
+    if rule.source.trait == "no-pass" and rule.action == "block":
+        raise ValueError("a missing pass is never blocked automatically")
     if rule.source.matched_by == "address":
         network = cidr(key)
         if network.prefixlen < _WIDEST_AUTOMATIC[network.version]:

@@ -10,6 +10,7 @@ from botguard.model.patterns import (
     BEFORE_2022,
     BEFORE_2024,
     PROGRAM_AGENTS,
+    UNCHALLENGED_TARGETS,
     any_of,
     asset_regex,
     literal,
@@ -30,6 +31,9 @@ FROM = "$botguard_from"
 _ASSET, _AGENT, _METHOD, _BASIC = (f"$botguard_{n}" for n in ("asset", "sort", "verb", "basic"))
 _SIGNED_IN, _COOKIE, _CRAWLER_ID = "$botguard_auth", "$botguard_user", "$botguard_botid"
 _HEADERS, _AGE, _AT = "$botguard_hints", "$botguard_age", "$botguard_at"
+_LACKS, _LOAD, _LOAD2, _LOAD3 = (f"$botguard_{n}" for n in ("lacks", "load", "load2", "load3"))
+# What a fact is worked out from.
+_BEHIND = {_LACKS: {_LOAD, _LOAD2, _LOAD3, _AGENT}, _LOAD: {_LOAD2, _LOAD3, _AGENT}}
 # Each of these says its trait's name.
 _TRAITS: dict[Trait, str] = {
     "browser": _AGENT,
@@ -39,6 +43,7 @@ _TRAITS: dict[Trait, str] = {
     "post": _METHOD,
     "basic-auth": _BASIC,
     "no-headers": _HEADERS,
+    "no-pass": _LACKS,
     "before-2022": _AGE,
     "before-2024": _AGE,
 }
@@ -76,8 +81,10 @@ class Conditions:
     def entries(self, rule: Rule) -> list[Entry]:
         """To be called for each rule in order of precedence."""
         tests = list(self._tests(rule))
+        if rule.gates:
+            self.used |= {_LOAD, _ASSET}
         if rule.action != "throttle":
-            return [self._entry(rule, tests, rule.action)]
+            return [self._entry(rule, tests, rule.action + self._throttles.pace(rule))]
         # Whatever follows a bucket's name divides it.
         parts = [_CRAWLER_ID] if rule.source.kind == "category" else []
         if rule.second_bucket:
@@ -109,7 +116,14 @@ class Conditions:
             (rf"~^{literal(site)}\z", "".join(f" {w}" for s, w in self._sites.items() if site in s))
             for site in sorted({site for listed in self._sites for site in listed})
         ]
+        # A page's own fetch() or image cannot run the gate's script.
+        page_load = [(r"~^(?:GET|HEAD) (?:document|i?frame)? \z", _LOAD2)]
+        used = self.used.union(*(_BEHIND.get(fact, ()) for fact in self.used))
         for subject, variable, entries, default in (
+            ("$request_method $http_sec_fetch_dest $http_authorization", _LOAD, page_load, ""),
+            (_AGENT, _LOAD2, [(" program", "")], _LOAD3),
+            ("$request_uri", _LOAD3, [(f"~*{UNCHALLENGED_TARGETS}", "")], "load"),
+            (f"$botguard_held{_LOAD}{_AGENT}", _LACKS, [(" browser", " no-pass")], ""),
             ("$server_name", _AT, sites, ""),
             ("$http_user_agent", _AGE, ages, ""),
             (HEADERS_SUBJECT, _HEADERS, [(f"~{WITHOUT_HEADERS}", " no-headers")], ""),
@@ -121,7 +135,7 @@ class Conditions:
             ("$http_cookie", _COOKIE, [(f"~{SIGNED_IN_COOKIE}", "+")], ""),
             (CRAWLER, _CRAWLER_ID, [(r"~ (-\w+)", "$1")], ""),
         ):
-            if variable in self.used:
+            if variable in used:
                 yield regex_map(subject, variable, entries, default=default)
 
     def _tests(self, rule: Rule) -> Iterator[tuple[str, str]]:
@@ -140,7 +154,7 @@ class Conditions:
             yield _AT, f"(?!.* {self._sites.setdefault(rule.not_at, f'at{len(self._sites) + 1}')} )"
         if source.trait:
             yield _TRAITS[source.trait], f"(?=.* {source.trait} )"
-        if rule.action == "throttle" and rule.pages_only:
+        if rule.action == "queue" or (rule.action == "throttle" and rule.pages_only):
             yield _ASSET, "(?!.* asset )"
 
     def _outside(self, rule: Rule) -> tuple[str, str]:

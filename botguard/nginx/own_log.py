@@ -5,13 +5,11 @@ must have met a format before it is used, so the http block then begins with the
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from botguard.model.own_log import FORMAT
 from botguard.model.patterns import MAX_AGENT_BYTES, MAX_PATH, MAX_QUERY, literal
-from botguard.model.rules import Rule
-from botguard.nginx.challenge_pass import COOKIE, unless_passed
 from botguard.nginx.syntax import constant, quoted, regex_map
 
 FORMAT_NAMES = ("botguard_http", "botguard_inner")
@@ -77,7 +75,7 @@ class OwnLog(NamedTuple):
     def block_line(self) -> str:
         return f"{self._line('botguard_inner')}\n" if self.in_blocks else ""
 
-    def sections(self, rules: Sequence[Rule], limiting: bool) -> Iterator[str]:
+    def sections(self, limiting: bool) -> Iterator[str]:
         """The two included files may use these variables at any time."""
         if not self.path:
             variables = ("$botguard_log", "$botguard_seen", *(f.variable for f in _FIELDS.values()))
@@ -95,12 +93,7 @@ class OwnLog(NamedTuple):
         for field in _FIELDS.values():
             yield regex_map(field.subject, field.variable, [(f"~(?s){field.regex}", field.value)])
         limited = "$limit_req_status" if limiting else ""
-        if any(rule.action == "challenge" for rule in rules):
-            yield unless_passed("$botguard_held", "-failed")
-            holding = f"{limited} pass$botguard_held"
-            yield regex_map(f"$cookie_{COOKIE}", "$botguard_seen", [("", limited)], holding)
-        else:
-            yield constant("$botguard_seen", limited)
+        yield regex_map("$botguard_held", "$botguard_seen", [("", limited)], f"{limited} pass")
         if self.in_http:
             yield f"log_format botguard_http '{_WRITTEN}';"
             if self.built_in:

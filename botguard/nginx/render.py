@@ -16,11 +16,12 @@ from botguard.model.errors import BotguardError
 from botguard.model.patterns import exempt_regex
 from botguard.model.rules import Rule, RuleSet
 from botguard.model.sources import MatchedBy, fingerprint
-from botguard.nginx.challenge import gate_sections
+from botguard.nginx.challenge import gate_maps, gate_sections
 from botguard.nginx.conditions import FROM, Conditions, places, request_lines
 from botguard.nginx.crawler_names import CRAWLER, crawler_maps, listed_crawlers
 from botguard.nginx.layout import Layout
 from botguard.nginx.own_log import FORMAT_LINE
+from botguard.nginx.rooms import Rooms
 from botguard.nginx.second_hop import hop_map
 from botguard.nginx.server import server_text
 from botguard.nginx.shortlists import Entry, Shortlists, slot_map, slots_of
@@ -66,7 +67,7 @@ def render(
     """The rules must be sound: see `check.screen`. Reasons and times are left out of the text, so
     that renewing a rule costs no reload."""
     rules = sorted(rule_set.rules, key=lambda rule: rule.precedence)
-    throttles = Throttles([rule for rule in rules if rule.action == "throttle"], layout)
+    throttles, rooms = Throttles(rules, layout), Rooms(rules)
 
     sections = [_HEADING]
     if any(rule.action != "allow" for rule in rules):
@@ -75,18 +76,18 @@ def render(
         sections += _decision(lookups.outcomes, rules, settings, throttles, layout)
     else:
         sections.append(constant("$botguard_rule", ""))
-    sections += gate_sections([r for r in rules if r.action == "challenge"], settings, secret)
+    sections += gate_sections(rules, rooms, settings, secret)
     # Only the server include sets $botguard_met, so a server without it is left alone.
     sections.append(constant("$botguard_met", ""))
     sections += throttles.sections()
     senders = {str(number): servers for number, servers in enumerate(layout.headers.values())}
     sections.append(server_map("$botguard_sends", senders))
-    sections += layout.log.sections(rules, throttles.limiting)
+    sections += layout.log.sections(throttles.limiting)
     if layout.sets_hash_size and len(variables(" ".join(sections))) > _CROWDED:
         sections.append("variables_hash_max_size 4096;")
     return Texts(
         rules="\n\n".join(sections) + "\n",
-        server=server_text(layout, throttles.limiting),
+        server=server_text(layout, throttles.limiting, rooms.limit_lines()),
         deny=_deny_text(rule_set, settings.clients),
         limits=f"{_HEADING}\n{throttles.limits_text()}",
         log_format=f"{_HEADING}\n{FORMAT_LINE}",
@@ -190,8 +191,9 @@ def _decision(
     exempt = [exempt_regex([prefix]) for prefix in settings.pages.exempt] or [exempt_regex(())]
     yield regex_map("$request_uri", "$botguard_for", ((f"~{each}", " allow") for each in exempt))
     strongest = [("~ allow", ""), ("~ block", "block"), *throttles.choices()]
-    if any(rule.action == "challenge" for rule in rules):
-        strongest.append(("~ challenge", "$botguard_gate"))
+    if any(rule.gates for rule in rules):
+        yield from gate_maps(outcomes, throttles.paced)
+        strongest.append(("~ (?:queue|challenge)", "$botguard_gate"))
     # An allowed address says "allowed", which also starts so.
     subject = f"{throttles.prefix}{outcomes}{FROM}$botguard_for"
     if layout.second_hops:

@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from botguard.nginx.challenge_page import CHALLENGE_PAGE, PAGE_POLICY, PASS_COOKIE
-from botguard.nginx.challenge_pass import PASS_URL
+from botguard.model.rules import PASS_URL, TURN_URL
+from botguard.nginx.challenge_page import PAGE_POLICY
 from botguard.nginx.headers import Headers, their_variables
 from botguard.nginx.layout import Layout
 from botguard.nginx.syntax import block, quoted
@@ -31,7 +31,9 @@ _ACT = f"""\
 if ($botguard_met = block) {{ rewrite ^ /.botguard/block last; }}
 if ($botguard_met = shed) {{ rewrite ^ /.botguard/shed last; }}
 if ($botguard_met = challenge) {{ rewrite ^ /.botguard/challenge last; }}
-if ($uri = {PASS_URL}) {{ break; }}"""
+if ($botguard_met = queue) {{ rewrite ^ /.botguard/challenge last; }}
+if ($uri = {PASS_URL}) {{ break; }}
+if ($uri = {TURN_URL}) {{ break; }}"""
 # For a status that never comes. It hides the operator's, which may run their backend.
 _NO_ERROR_PAGE = "error_page 599 /;"
 _RETRY = (("Retry-After", "60"),)
@@ -39,31 +41,52 @@ _POLICY = "Content-Security-Policy"
 
 
 class _Page(NamedTuple):
-    path: str
+    location: str
     answer: str
     headers: Headers = ()
     content_type: str = "text/plain"
     opening: str = "internal;"
 
 
-_ONLY_POSTS = "if ($request_method != POST) { rewrite ^ /.botguard/missing last; }"
+_REFRESH = ("Refresh", "$botguard_anew")
+_LET_IN = _Page(
+    f"= {PASS_URL}",
+    "303 $botguard_back",
+    (("Set-Cookie", "$botguard_token"),),
+    opening="absolute_redirect off; expires off;",
+)
+_SHOWN = _Page(
+    "= /.botguard/challenge", "429 $botguard_page", (("Retry-After", "5"), _REFRESH), "text/html"
+)
 _PAGES = (
-    _Page("/.botguard/block", r'403 "Forbidden\n"'),
-    _Page("/.botguard/shed", r'429 "Too many requests\n"', _RETRY),
+    _Page("= /.botguard/block", r'403 "Forbidden\n"'),
+    _Page("= /.botguard/shed", r'429 "Too many requests\n"', _RETRY),
     # On the way to an error_page that keeps its status, only nginx's own page can change that.
-    _Page("/.botguard/bare", "429", _RETRY),
-    _Page("/.botguard/missing", r'404 "Not found\n"'),
-    _Page("/.botguard/challenge", f"429 '{CHALLENGE_PAGE}'", content_type="text/html"),
-    _Page(
-        PASS_URL,
-        "303 $botguard_back",
-        (("Set-Cookie", PASS_COOKIE),),
-        opening=f"{_ONLY_POSTS} absolute_redirect off; expires off;",
+    _Page("= /.botguard/bare", "429", (*_RETRY, _REFRESH)),
+    _SHOWN,
+    _LET_IN,
+)
+_QUEUE_PAGES = (
+    _LET_IN._replace(location="@botguard_in"),
+    # The refresh is how a browser without JavaScript keeps asking.
+    _SHOWN._replace(
+        location="@botguard_full",
+        headers=(("Retry-After", "5"), ("Refresh", "4"), ("Set-Cookie", "$botguard_stamp")),
+        opening="set $botguard_met queue;",
     ),
+)
+# A return would come before the limits, so try_files leads on. The operator's access checks and
+# mirrors come in between, and may run their backend.
+_ADMISSION = (
+    "limit_req_status 429; limit_req_dry_run off; limit_req_log_level info;",
+    "error_page 429 = @botguard_full;",
+    "satisfy any; allow all; mirror off;",
+    "root /dev/null; try_files /none @botguard_in;",
 )
 
 
-def server_text(layout: Layout, limiting: bool) -> str:
+def server_text(layout: Layout, limiting: bool, rooms: Sequence[str] = ()) -> str:
+    """`rooms` are the limit_req lines of the waiting rooms."""
     theirs = list(layout.headers)  # $botguard_sends says which a server sends
     sections = [_HEADING, _MATCH_KEEPING_CAPTURES if layout.regex_names else _MATCH, _ACT]
     if limiting:
@@ -74,7 +97,12 @@ def server_text(layout: Layout, limiting: bool) -> str:
             named, lines = f"@botguard_{status}", [_NO_ERROR_PAGE, _OVER_ITS_RATE]
             sections.append(f"error_page {status} = {named};")
             sections.append(block(f"location {named}", [*lines, f"return {status};"]))
-    sections += (block(f"location = {page.path}", _lines(page, theirs)) for page in _PAGES)
+    sections += (block(f"location {page.location}", _lines(page, theirs)) for page in _PAGES)
+    if rooms:
+        sections.append(block(f"location = {TURN_URL}", [*rooms, *_ADMISSION]))
+        sections += (block(f"location {p.location}", _lines(p, theirs)) for p in _QUEUE_PAGES)
+    else:
+        sections.append(block(f"location = {TURN_URL}", _lines(_LET_IN, theirs)))
     if used := their_variables(" ".join(value for headers in theirs for _, value in headers)):
         lines = ["internal;", "return 404;", *(f'set ${name} "";' for name in sorted(used))]
         comment = "# Never run. It keeps this file valid if one of these variables is removed."

@@ -1,13 +1,13 @@
 """The two ways to slow a source: nginx's rate limiter, or shedding a share of its requests.
 
 A throttle's outcome is its bucket's key. If any server sheds, a slash and the verdict follow,
-with a * between them if the throttle takes in assets.
+with a * between them if the throttle takes in assets. A pace is a rate with a bucket for each pass.
 """
 
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
 
-from botguard.model.rules import MAX_PER_MINUTE, Rule, burst_for
+from botguard.model.rules import MAX_PER_MINUTE, PACE_BURST, Rule, burst_for
 from botguard.nginx.layout import Layout
 from botguard.nginx.site import server_map
 from botguard.nginx.syntax import block, constant, regex_map
@@ -23,12 +23,17 @@ _NO_STATUS = ("000", "009")
 class Throttles:
     """One limit_req zone for each rate, and one key in it for each bucket."""
 
-    def __init__(self, throttles: Sequence[Rule], layout: Layout) -> None:
-        rates = {rule.per_minute for rule in throttles}
-        crowded = len(rates) > MAX_RATES
+    def __init__(self, rules: Sequence[Rule], layout: Layout) -> None:
+        throttles = [rule for rule in rules if rule.action == "throttle"]
         self._layout = layout
-        self._zone_rates = {rate: _rounded(rate) if crowded else rate for rate in rates}
-        self._zones = sorted(set(self._zone_rates.values())) if layout.exact else []
+        self._zone_rates = zone_rates({rule.per_minute for rule in throttles})
+        self._paces = zone_rates({rule.pace for rule in rules if rule.pace})
+        # Each zone's name, rate and burst.
+        zones = [(f"{rate}", rate, burst_for(rate)) for rate in self._zone_rates.values()]
+        for pace in self._paces.values():
+            zones.append((f"pace{pace}", pace, PACE_BURST if pace >= 20 else burst_for(pace)))
+        self._zones = sorted(set(zones)) if layout.exact else []
+        self.paced = bool(self._paces)
         self._percents = sorted({rule.pass_percent for rule in throttles if layout.sheds(rule)})
         # It goes before the outcomes, for `choices` to see.
         self.prefix = "$botguard_site" if self._percents else ""
@@ -36,12 +41,15 @@ class Throttles:
 
     def outcome(self, rule: Rule, division: str, impostor: bool) -> str:
         """The key depends on nothing but the rule, so a bucket's state outlasts reloads."""
-        bucket = ascii((rule.bucket or tuple(filter(None, rule.source)), rule.per_minute, impostor))
-        digest = sha256(bucket.encode()).hexdigest()[:12]
+        digest = _digest(rule.bucket or tuple(filter(None, rule.source)), rule.per_minute, impostor)
         verdict = "/" if self._percents else ""
         if self._layout.sheds(rule):
             verdict += f"{'' if rule.pages_only else '*'}$botguard_s{rule.pass_percent}"
         return f"{self._zone_rates[rule.per_minute]}:{digest}{division}{verdict}"
+
+    def pace(self, rule: Rule) -> str:
+        """What follows the action in the outcome of a gate or a queue."""
+        return f"=pace{self._paces[rule.pace]}:{_digest(*rule.source)}" if rule.pace else ""
 
     def choices(self) -> Iterator[tuple[str, str]]:
         """Entries of a map over the outcomes, which take the first throttle's."""
@@ -56,33 +64,38 @@ class Throttles:
         return "\n".join(['set $botguard_wait "";', *self._limit_lines(), ""])
 
     def _limit_lines(self) -> Iterator[str]:
-        for rate in self._zones:
-            yield f"limit_req zone=botguard_{rate} burst={burst_for(rate)} nodelay;"
+        for name, _, burst in self._zones:
+            yield f"limit_req zone=botguard_{name} burst={burst} nodelay;"
 
     def sections(self) -> Iterator[str]:
         layout = self._layout
-        if self._percents:
+        if self._percents or self.paced:
             ways = {"shedding": layout.shedding, "backends": layout.at_backends}
             yield server_map("$botguard_site", ways)
+        if self._percents:
             yield from self._shedding()
         if self.limiting:
             yield from self._limiting()
         else:
-            yield f"{constant('$botguard_keys', '')}\n{constant('$botguard_over', '')}"
+            yield "\n".join(constant(f"$botguard_{name}", "") for name in ("keys", "over", "anew"))
 
     def _limiting(self) -> Iterator[str]:
         layout = self._layout
         yield server_map("$botguard_wait", {"wait": layout.at_backends})
-        # The request's rate. The server file asks for it early, and so for $botguard_wait too.
-        yield regex_map("$botguard_met $botguard_wait", "$botguard_keys", [(r"~^(\d+):", "$1")])
-        for rate in self._zones:
+        # The request's zone. The server file asks for it early, and so for $botguard_wait too.
+        yield regex_map("$botguard_met $botguard_wait", "$botguard_keys", [(r"~^(\w+):", "$1")])
+        for name, rate, _ in self._zones:
             # A reload fails silently if a zone's key changes, so both names follow from the rate.
-            key, zone = f"$botguard_{rate}", f"botguard_{rate}"
-            entries = (f"{status}:{rate} $botguard_met;" for status in _NO_STATUS)
+            key, zone = f"$botguard_{name}", f"botguard_{name}"
+            entries = (f"{status}:{name} $botguard_met;" for status in _NO_STATUS)
             yield block(f"map $status:$botguard_wait$botguard_keys {key}", ["volatile;", *entries])
             yield f"limit_req_zone {key} zone={zone}:256k rate={rate}r/m;"
         # The page for a request that has been refused.
-        pages = ['"~^REJECTED (?:00.|429) ." shed;', '"~^REJECTED ... ." bare;']
+        pages = [
+            '"~^REJECTED (?:00.|429) p" challenge;',
+            '"~^REJECTED (?:00.|429) ." shed;',
+            '"~^REJECTED ... ." bare;',
+        ]
         subject = '"$limit_req_status $status $botguard_keys"'
         yield block(f"map {subject} $botguard_over", ["volatile;", *pages])
         lines = list(self._limit_lines())
@@ -91,10 +104,17 @@ class Throttles:
         if layout.sets_log_level:
             lines.append("limit_req_log_level info;")
         yield "\n".join(lines)
+        # No refresh after a post, which it would turn into a GET.
+        again = [(r"~^pace\d+ GET ", "5; url=$botguard_back")]
+        yield regex_map("$botguard_keys $request", "$botguard_anew", again)
         # For nginx's own page, where a block of the operator's hides botguard's error_page.
-        for name, value in (("Retry-After", "60"), ("Cache-Control", "no-store")):
+        for name, throttled, paced in (
+            ("Retry-After", "60", "5"),
+            ("Cache-Control", "no-store", "no-store"),
+            ("Refresh", "", "$botguard_anew"),
+        ):
             variable = f"$botguard_{name[:5].lower()}"
-            yield regex_map("$botguard_over", variable, [("shed", value)])
+            yield regex_map("$botguard_over", variable, [("shed", throttled), ("challenge", paced)])
             yield f"add_header {name} {variable} always;"
 
     def _shedding(self) -> Iterator[str]:
@@ -103,6 +123,15 @@ class Throttles:
         for percent in self._percents:
             shares = ['* "";'] if percent == 100 else [f'{percent}% "";', "* shed;"]
             yield block(f"split_clients $request_uri$botguard_min $botguard_s{percent}", shares)
+
+
+def zone_rates(rates: set[int]) -> dict[int, int]:
+    """The rate of the zone that serves each."""
+    return {rate: _rounded(rate) if len(rates) > MAX_RATES else rate for rate in rates}
+
+
+def _digest(*parts: object) -> str:
+    return sha256(ascii(parts).encode()).hexdigest()[:12]
 
 
 def _rounded(rate: int) -> int:

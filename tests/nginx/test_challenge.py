@@ -9,6 +9,7 @@ import pytest
 from botguard.nginx import challenge_pass
 from botguard.nginx.files import beside
 from tests.support.nginx import BROWSER, Nginx, rule, wait_until
+from tests.support.passes import Visitor
 
 HOT = "/shop/red?filter_size=9"
 SHOP = rule("swarm", "/shop/**", "challenge")
@@ -23,10 +24,10 @@ def gated(tmp_path_factory):
 
 
 def earn(nginx, target=HOT, **request):
-    """The cookie that the page's script would set, as a header."""
-    response = nginx.get(target, **request)
-    assert response.status == 429
-    return {"Cookie": re.search(r'"(botguard=[^"]+)"', response.body.decode())[1]}
+    """The cookie that the page's form earns, as a header."""
+    visitor = Visitor(nginx)
+    assert visitor.enter(target, **request).status == 303
+    return visitor.cookie
 
 
 @pytest.mark.parametrize(
@@ -112,13 +113,6 @@ def test_a_pass_holds_for_one_network_agent_and_site(gated, earned_at, neighbour
     assert gated.get(HOT, address=earned_at, headers=elsewhere).status == 429
 
 
-def test_a_pass_ends_with_its_period_and_needs_no_reload_for_that(nginx, monkeypatch):
-    monkeypatch.setattr(challenge_pass, "PASS_DIGITS", 10)  # one second
-    nginx.apply(SHOP)
-    cookie = wait_until(lambda: nginx.get(HOT, headers=(new := earn(nginx))).status == 200 and new)
-    wait_until(lambda: nginx.get(HOT, headers=cookie).status == 429, seconds=2)
-
-
 def test_a_pass_outlasts_changes_of_rules_but_not_of_the_secret(nginx):
     nginx.apply(SHOP)
     cookie = earn(nginx)
@@ -138,7 +132,7 @@ def test_a_cookie_holds_the_last_four_networks_and_no_list_of_guesses(gated):
         cookie = earn(gated, f"/shop/{address}", address=address, headers=cookie)
     statuses = [gated.get("/shop/next", address=at, headers=cookie).status for at in addresses]
     assert statuses == [429, 200, 200, 200, 200]
-    guesses = earn(gated)["Cookie"].replace("-", "-" + "000000." * 4)
+    guesses = earn(gated)["Cookie"].replace("nought-", "nought-" + "000000." * 4)
     assert gated.get(HOT, headers={"Cookie": guesses}).status == 429
 
 

@@ -1,6 +1,7 @@
 """The challenge in real Chromium. Each test reads what nginx answered from its access log."""
 
 import re
+from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -38,6 +39,19 @@ def browser(chromium):
 def page(browser):
     with browser.new_context() as context:
         yield context.new_page()
+
+
+@pytest.fixture
+def proxy_with(tmp_path):
+    """Starts an nginx without botguard, which would answer the form itself."""
+    with ExitStack() as running:
+
+        def start(**parts):
+            proxy = Nginx(tmp_path / "proxy", **parts)
+            proxy.config.write_text(re.sub(r"include .*", "", proxy.config.read_text()))
+            return running.enter_context(proxy)
+
+        yield start
 
 
 def visit(page, url, shown="Welcome"):
@@ -85,9 +99,9 @@ def test_the_pass_of_the_first_release_costs_one_more_challenge(gated, page):
     assert answers(gated, page, "/shop/upgraded") == [429, 200]
 
 
-def test_someone_whose_network_changes_with_every_request_gets_in(start, gated, page):
+def test_someone_whose_network_changes_with_every_request_gets_in(proxy_with, gated, page):
     forward = f"proxy_set_header X-Forwarded-For 198.18.$connection.1; proxy_pass {gated.url};"
-    relay = start(http="keepalive_timeout 0;", location=forward)
+    relay = proxy_with(http="keepalive_timeout 0;", location=forward)
     for target in ("/shop/roaming", "/shop/still-roaming"):
         visit(page, relay.url + target)
     assert answers(gated, page, "/shop/roaming") == [429, 429, 200]
@@ -121,8 +135,8 @@ def test_with_cookies_blocked_there_is_a_message_and_no_loop(gated, chromium, tm
         assert answers(gated, context.pages[0], "/shop/blocked") == [429]
 
 
-def test_a_proxy_that_strips_cookies_causes_no_loop(start, gated, page):
-    proxy = start(location=f'proxy_set_header Cookie ""; proxy_pass {gated.url};')
+def test_a_proxy_that_strips_cookies_causes_no_loop(proxy_with, gated, page):
+    proxy = proxy_with(location=f'proxy_set_header Cookie ""; proxy_pass {gated.url};')
     page.goto(f"{proxy.url}/shop/stripped", wait_until="commit")
     wait_until(lambda: gated.access_log.read_text().count("GET /shop/stripped ") >= 4)
     expect(page.get_by_text(HELP)).to_be_visible()

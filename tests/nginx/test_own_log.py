@@ -1,7 +1,6 @@
 """What real nginx writes to botguard's own log, as the parser reads it."""
 
 import os
-import re
 import shutil
 import ssl
 import subprocess
@@ -17,6 +16,7 @@ from botguard.model.requests import BACKEND, HAS_PASS, NO_BACKEND, NO_HEADERS, O
 from botguard.model.text import DAY
 from botguard.nginx.log_file import KEPT_BYTES
 from tests.support.nginx import BROWSER, VISITOR, Nginx, free_port, rule, wait_until
+from tests.support.passes import Visitor
 
 STATIC = OWN_LOG | NO_BACKEND
 
@@ -68,14 +68,15 @@ def test_botguards_refusals_are_told_from_the_sites_own(tmp_path):
         nginx.get("/secret")
         nginx.statuses(2, "/login")
         nginx.get(address="192.0.2.1")
-        page = nginx.get(address="192.0.2.3").body.decode()
-        for cookie in (re.search(r'cookie="(.*?)"', page)[1], "botguard=none-000000"):
-            nginx.get(address="192.0.2.3", headers={"Cookie": cookie})
+        visitor = Visitor(nginx, address="192.0.2.3")
+        visitor.enter()
+        visitor.get()
+        visitor.get(agent=f"{BROWSER}1")
         nginx.statuses(40, address="192.0.2.2")
-        seen = [(r.status, r.marks & ~STATIC) for r in logged(own_path(nginx), 47)]
+        seen = [(r.status, r.marks & ~STATIC) for r in logged(own_path(nginx), 48)]
     assert seen[:3] == [(403, 0), (200, 0), (429, 0)]
-    assert seen[3:7] == [(403, RULED), (429, RULED), (200, HAS_PASS), (429, RULED)]
-    assert set(seen[7:]) == {(200, 0), (429, RULED)}
+    assert seen[3:8] == [(403, RULED), (429, RULED), (303, 0), (200, HAS_PASS), (429, RULED)]
+    assert set(seen[8:]) == {(200, 0), (429, RULED)}
 
 
 def test_a_current_browser_over_https_would_send_its_headers(tmp_path):
