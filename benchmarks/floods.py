@@ -66,7 +66,7 @@ def run(name: str, entries: list[tuple], count: int, seed: int) -> None:
         print(
             f"{name}: {flood}: {verdict}; lowest {lowest:.0f}, met after {minutes:.0f} min, "
             f"{refused} of {outcome.sent['people']} people's requests refused, "
-            f"{outcome.share('people', 'challenge'):.1%} challenged; {', '.join(handles[:3])}",
+            f"{outcome.share('people', 'passed', 'waited'):.1%} gated; {', '.join(handles[:3])}",
             flush=True,
         )
     print(f"{name}: {dict(tally)}; with no signs, met within {slowest:.0f} min")

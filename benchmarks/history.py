@@ -105,15 +105,16 @@ class RecordedReplay(Replay):
     """Adds to a history as the daemon does."""
 
     def __init__(self, writer: HistoryWriter) -> None:
-        super().__init__(Settings(name="blog"), CrawlerDirectory(), ModelledHost(HOST))
+        self.host = ModelledHost(HOST)
+        super().__init__(Settings(name="blog"), CrawlerDirectory(), self.host)
         self.engine.keep_totals(after=0)
         self._writer = writer
 
-    def _advance(self, time: float) -> None:
-        super()._advance(time)
+    def _sample(self) -> None:
+        super()._sample()
         engine = self.engine
         batch, credits = engine.take_totals(), engine.status()["credits"]
-        batch.id, balance = str(time), credits["balance"] if credits else None
+        batch.id, balance = str(engine.now), credits["balance"] if credits else None
         present = Present(engine.now, balance, engine.rules_in_force(), engine.open_incidents())
         self._writer.write([batch], present)
 
@@ -124,7 +125,7 @@ def the_demo(folder: Path) -> None:
         result = replay.run([(r.time, r, b"") for r in day] for day in incident(Random(1)))
     (folder / "botguard.toml").write_text(f'name = "blog"\nstate_dir = "{folder.absolute()}"\n')
     totals = read_history(folder, 0, result.end + HOUR, result.end + HOUR).totals
-    modelled = replay.nginx.pages_saved * HOST.cpu_per_page
+    modelled = sum(s.unguarded - s.guarded for s in replay.host.stretches) * HOST.cpu_per_page
     print(
         f"The demo: {totals.refused_by_rules:,} refused, of the replay's {result.refused:,}; "
         f"{totals.saved_cpu_seconds / MINUTE:.0f} credits saved, of the model's "

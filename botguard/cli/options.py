@@ -87,6 +87,7 @@ def check_output(option: str, path: Path, logs: Sequence[Path]) -> None:
         raise click.UsageError(f"{option} would overwrite {path}, which is one of the logs.")
     with path.open("rb") as file:
         start = file.read(16).lower()
-    is_ours = start.startswith((b"<!doctype html", b"throttle\t", b"block\t", b"challenge\t"))
+    actions = (b"throttle\t", b"block\t", b"challenge\t", b"queue\t")
+    is_ours = start.startswith((b"<!doctype html", *actions))
     if not is_ours and path.suffix.lower() not in (".html", ".htm", ".tsv", ".txt"):
         raise click.UsageError(f"{option} would overwrite {path}, which botguard did not write.")

@@ -368,8 +368,3 @@ class Engine:
     @property
     def now(self) -> float:
         return self._now
-
-    @property
-    def served_pages(self) -> int:
-        """Since this engine was made."""
-        return self._observer.served_pages

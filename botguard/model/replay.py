@@ -11,6 +11,9 @@ from botguard.model.status import RuleStatus
 Outcome = Literal["saved", "not saved", "never at risk", "uncertain"]
 # The figures that no log holds, by their options' names.
 Figure = Literal["cpu_per_page", "background_cpu"]
+# Who gets through a gate: browsers that load assets, or everything with a browser's name.
+Passes = Literal["guess", "all"]
+PEOPLE = "people"
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +23,20 @@ class HostModel:
     background_percent: float = 0
     defaults: tuple[Figure, ...] = ()  # neither given nor learned
     learned: tuple[Figure, ...] = ()  # by the daemon on this host
+    workers: int | None = None  # the backend's; None for two a vCPU
+    backlog: int = 511  # pages that may wait for a worker, as php-fpm has it
+
+
+class Visits(NamedTuple):
+    """A visit is refused if any of its requests was turned away, or failed for the load."""
+
+    served: int = 0
+    delayed: int = 0
+    refused: int = 0
+
+    @property
+    def finished(self) -> int:
+        return self.served + self.delayed
 
 
 @dataclass(slots=True)

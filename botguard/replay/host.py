@@ -3,10 +3,18 @@
 from collections import deque
 from dataclasses import dataclass
 
-from botguard.model.events import CloudWatchPoints, CreditPoint, Event, HostSample, Instance
+from botguard.model.events import (
+    SAMPLE_SECONDS,
+    CloudWatchPoints,
+    CreditPoint,
+    Event,
+    HostSample,
+    Instance,
+)
 from botguard.model.instances import CreditMode, InstanceType
 from botguard.model.replay import Curve, HostModel
 from botguard.model.text import HOUR, MINUTE
+from botguard.replay.backend import Backend
 
 PERIOD = 5 * MINUTE  # of CloudWatch's points
 _MAX_POINTS = 2000
@@ -18,8 +26,8 @@ class Stretch:
     """About an hour of the logs."""
 
     seconds: float = 0
-    served: int = 0  # pages
-    refused: int = 0
+    guarded: int = 0  # pages that the backend took on
+    unguarded: int = 0
 
 
 def balance_after(kind: InstanceType, balance: float, seconds: float, cpu_seconds: float) -> float:
@@ -30,15 +38,26 @@ def balance_after(kind: InstanceType, balance: float, seconds: float, cpu_second
 
 
 class Credits:
-    def __init__(self, kind: InstanceType, balance: float | None) -> None:
-        self.kind = kind
+    def __init__(self, model: HostModel, balance: float | None, mode: CreditMode) -> None:
+        self.kind = kind = model.type
+        self.backend = Backend(model)
+        self._mode = mode
         self.balance = kind.max_balance if balance is None else balance
         self.curve = Curve(self.balance)
-        self.latest: deque[tuple[float, float]] = deque(maxlen=HOUR // MINUTE + 1)
+        self.latest: deque[tuple[float, float]] = deque(maxlen=HOUR // SAMPLE_SECONDS + 1)
         self._spacing = float(PERIOD)
 
-    def spend(self, now: float, elapsed: float, cpu_seconds: float) -> None:
-        self.balance = balance_after(self.kind, self.balance, elapsed, cpu_seconds)
+    def spend(self, now: float, elapsed: float, background: float) -> float:
+        """Returns the CPU seconds used. An empty balance holds the host to its baseline."""
+        kind, used = self.kind, self.backend.work(elapsed, background)
+        if kind.earned_per_hour:
+            self.balance = balance_after(kind, self.balance, elapsed, used)
+            is_held = self.balance < _EMPTY and self._mode == "standard"
+            self.backend.cores = kind.earned_per_hour / MINUTE if is_held else kind.vcpus
+            self._note(now)
+        return used
+
+    def _note(self, now: float) -> None:
         self.latest.append((now, self.balance))
         curve = self.curve
         if self.balance < curve.lowest:
@@ -56,13 +75,12 @@ class ModelledHost:
         self, model: HostModel, balance: float | None = None, mode: CreditMode = "standard"
     ) -> None:
         """With no `balance` it starts with a full one."""
-        self.guarded, self.unguarded = Credits(model.type, balance), Credits(model.type, balance)
+        self.guarded, self.unguarded = Credits(model, balance, mode), Credits(model, balance, mode)
         self.model = model
         self._instance = Instance(model.type, mode)
         self.stretches = [Stretch()]
         self._sampled_at = 0.0
         self._cpu_seconds = 0.0
-        self._served = self._refused = 0
         self._unpublished: CreditPoint | None = None
 
     def start(self, now: float) -> list[Event]:
@@ -75,33 +93,30 @@ class ModelledHost:
     def background_seconds(self, start: float, end: float) -> float:
         return self.model.background_percent / 100 * self.model.type.vcpus * (end - start)
 
-    def sample(self, now: float, served: int, refused: int, sent: int) -> list[Event]:
-        """The pages served and refused, and the bytes sent, are running totals."""
-        model, elapsed = self.model, now - self._sampled_at
-        used = self.background_seconds(self._sampled_at, now)
-        used += (served - self._served) * model.cpu_per_page
-        wanted = used + (refused - self._refused) * model.cpu_per_page
-        self._note_pages(elapsed, served - self._served, refused - self._refused)
-        self._sampled_at, self._served, self._refused = now, served, refused
-        self._cpu_seconds += min(used, model.type.vcpus * elapsed)
+    def sample(self, now: float, sent: int) -> list[Event]:
+        """`sent` is a running total of bytes."""
+        elapsed, background = now - self._sampled_at, self.background_seconds(self._sampled_at, now)
+        self._sampled_at = now
+        self._cpu_seconds += self.guarded.spend(now, elapsed, background)
+        self.unguarded.spend(now, elapsed, background)
+        self._note_pages(elapsed)
         events: list[Event] = [self._sample(now, sent)]
-        if not model.type.earned_per_hour:
+        if not self.model.type.earned_per_hour:
             return events
-        self.guarded.spend(now, elapsed, used)
-        self.unguarded.spend(now, elapsed, wanted)
         if now % PERIOD == 0:  # CloudWatch gives each point a period late
             if self._unpublished:
                 events.append(CloudWatchPoints([self._unpublished]))
             self._unpublished = CreditPoint(now, self.guarded.balance)
         return events
 
-    def _note_pages(self, elapsed: float, served: int, refused: int) -> None:
+    def _note_pages(self, elapsed: float) -> None:
         if self.stretches[-1].seconds >= HOUR:
             self.stretches.append(Stretch())
         stretch = self.stretches[-1]
         stretch.seconds += elapsed
-        stretch.served += served
-        stretch.refused += refused
+        stretch.guarded += self.guarded.backend.take_count()
+        stretch.unguarded += self.unguarded.backend.take_count()
 
     def _sample(self, now: float, sent: int) -> HostSample:
-        return HostSample(now, self._cpu_seconds, self.model.type.vcpus, None, sent)
+        vcpus, runnable = self.model.type.vcpus, self.guarded.backend.runnable(now)
+        return HostSample(now, self._cpu_seconds, vcpus, None, sent, runnable=runnable)

@@ -13,10 +13,10 @@ from botguard.model.errors import BotguardError
 from botguard.model.instances import InstanceType
 from botguard.model.owners import NO_OWNERS, Owners
 from botguard.model.replay import Figure, HostModel, Replayed
-from botguard.model.rules import Rule
 from botguard.model.status import Status
 from botguard.replay.host import ModelledHost
 from botguard.replay.run import Replay
+from botguard.replay.site import Met
 from botguard.settings.schema import Settings
 from botguard.store.reader import read_status
 
@@ -34,9 +34,10 @@ def replay_logs(
 ) -> Replayed:
     """`refused` gets the action and the line of each request that a rule would have stopped."""
 
-    def write(rule: Rule, entry: Entry) -> None:
-        if refused is not None:
-            refused.write(b"%s\t%s\n" % (rule.action.encode(), entry[2]))
+    def write(met: Met, entry: Entry) -> None:
+        if refused is not None and met != "passed":
+            action = {"pace": "throttle", "waited": "queue"}.get(met, met)
+            refused.write(b"%s\t%s\n" % (action.encode(), entry[2]))
 
     logs = MergedLogs(paths, formats or settings.logs.format, warn, refused is not None, sites)
     host = ModelledHost(model) if model else None

@@ -1,71 +1,91 @@
 """nginx, modelled: what the rules in force would have done to each request."""
 
 from collections.abc import Hashable
+from typing import Literal
 
 from botguard.engine.matching import Matcher
 from botguard.model.bots import Directory
-from botguard.model.requests import BACKEND, REFUSALS, RULED, Request
-from botguard.model.rules import Rule, RuleSet, burst_for
-from botguard.model.targets import costs_cpu
-from botguard.replay.visitors import Visitors
+from botguard.model.patterns import is_challengeable
+from botguard.model.requests import HAS_PASS, Request
+from botguard.model.rules import PACE_BURST, Action, Rule, RuleSet, burst_for
+from botguard.model.targets import ASSET
 from botguard.settings.schema import Settings
 
-_FORBIDDEN, _TOO_MANY = (403, 20), (429, 20)  # a status and a size
+Stop = Action | Literal["pace"]
+_Limit = tuple[Hashable, float, int]  # a bucket, its rate a minute, and its burst
+_MAX_BUCKETS = 50_000
 
 
 class SimulatedNginx:
-    def __init__(
-        self, settings: Settings, directory: Directory, visitors: Visitors | None = None
-    ) -> None:
-        self.pages_saved = 0
+    def __init__(self, settings: Settings, directory: Directory) -> None:
+        self.matcher: Matcher | None = None  # None while there are no rules
         self._clients = settings.clients
         self._directory = directory
         self._targets = settings.pages.targets()
-        self._visitors = visitors or Visitors(self._targets)
-        self._matcher: Matcher | None = None
+        self._rooms: dict[str, int] = {}  # the rate of each site's waiting room
         self._buckets: dict[Hashable, tuple[float, float]] = {}  # the excess, and when
 
     def load(self, rules: RuleSet) -> None:
-        self._matcher = Matcher(rules, self._clients, self._targets, self._directory)
+        self.matcher = Matcher(rules, self._clients, self._targets, self._directory)
+        queues = (rule for rule in rules.rules if rule.action == "queue")
+        slowest_last = sorted(queues, key=lambda rule: -rule.per_minute)
+        self._rooms = {rule.source.site: rule.per_minute for rule in slowest_last}
         if not rules.rules:
-            self._matcher = None
+            self.matcher = None
             self._buckets.clear()
 
-    def refusals(self, requests: list[Request]) -> list[tuple[int, Rule]]:
-        """Which of these are refused, by what. Each is replaced by what nginx would have logged."""
-        matcher, found = self._matcher, []
-        if matcher is None:
-            return []
-        for index, request in enumerate(requests):
-            rule = matcher.match(request)
-            if (matcher.challenging and self._lets_in(matcher, rule, request)) or rule is None:
-                continue
-            if rule.action == "throttle" and self._admits(matcher, rule, request):
-                continue
-            found.append((index, rule))
-            kind = self._targets.cache.get(request.target) or self._targets.kind(request.target)
-            if costs_cpu(kind, request.marks) and request.status not in REFUSALS:
-                self.pages_saved += 1
-            answer = _FORBIDDEN if rule.action == "block" else _TOO_MANY
-            marks = (request.marks & ~BACKEND | RULED,)
-            requests[index] = tuple.__new__(Request, request[:4] + answer + request[6:-1] + marks)
-        return found
+    def stops(
+        self, request: Request, holder: Hashable = None, has_turn: bool = False
+    ) -> tuple[Rule, Stop] | None:
+        """What keeps it from the site, if anything. `holder` tells one pass from another."""
+        matcher = self.matcher
+        if matcher is None or (rule := matcher.match(request)) is None:
+            return None
+        if rule.action == "throttle":
+            limit = (self._bucket(matcher, rule, request), rule.per_minute)
+            if self._admits(request.time, (*limit, burst_for(rule.per_minute))):
+                return None
+        if not rule.gates:
+            return rule, rule.action
+        if self._targets.kind(request.target) == ASSET:
+            return None
+        is_in = has_turn if rule.action == "queue" else request.marks & HAS_PASS
+        if not is_in and is_challengeable(request):
+            return rule, rule.action
+        burst = PACE_BURST if rule.pace >= PACE_BURST else burst_for(rule.pace)
+        if rule.pace and not self._admits(request.time, ((holder, rule.pace), rule.pace, burst)):
+            return rule, "pace"
+        return None
 
-    def _lets_in(self, matcher: Matcher, rule: Rule | None, request: Request) -> bool:
-        challenged = rule is not None and rule.action == "challenge"
-        return self._visitors.passes(request, matcher.client_address(request), challenged)
+    def gives_turn(self, now: float, site: str, since: float) -> bool:
+        """To a visitor who has waited since then."""
+        room = site if site in self._rooms else ""
+        if not (rate := self._rooms.get(room)):
+            return True
+        limits: list[_Limit] = [((room, "all"), rate, burst_for(rate))]
+        if now // 10 - since // 10 < 2:
+            limits.append(((room, "new"), rate / 2, burst_for(rate // 2)))
+        return self._admits(now, *limits)
 
-    def _admits(self, matcher: Matcher, rule: Rule, request: Request) -> bool:
-        """limit_req's leaky bucket, with nodelay."""
+    def _bucket(self, matcher: Matcher, rule: Rule, request: Request) -> Hashable:
         outsider = bool(rule.genuine) and not matcher.is_genuine(
             rule, matcher.client_address(request)
         )
         signed_in = rule.second_bucket and request.user != ""
         crawler = rule.source.kind == "category" and self._directory.classify(request.agent)
-        key = (rule.bucket or rule.source, outsider, signed_in, crawler, rule.per_minute)
-        excess, then = self._buckets.get(key) or (-1, request.time)
-        excess += 1 - (request.time - then) * rule.per_minute / 60 if request.time > then else 1
-        if excess > 2 and excess > burst_for(rule.per_minute):
-            return False
-        self._buckets[key] = (max(excess, 0), max(then, request.time))
+        return rule.bucket or rule.source, outsider, signed_in, crawler, rule.per_minute
+
+    def _admits(self, now: float, *limits: _Limit) -> bool:
+        """limit_req's leaky buckets, with nodelay. A request that one refuses counts in none."""
+        filled = {}
+        for key, per_minute, burst in limits:
+            excess, then = self._buckets.get(key) or (-1, now)
+            excess += 1 - (now - then) * per_minute / 60 if now > then else 1
+            if excess > burst:
+                return False
+            filled[key] = (max(excess, 0), max(then, now))
+        if len(self._buckets) > _MAX_BUCKETS:
+            by_age = sorted(self._buckets.items(), key=lambda item: item[1][1])
+            self._buckets = dict(by_age[_MAX_BUCKETS // 2 :])
+        self._buckets.update(filled)
         return True

@@ -63,7 +63,7 @@ def _runs_out(host: ModelledHost, figure: Figure, value: float, guarded: bool = 
     background = value if figure == "background_cpu" else model.background_percent
     balance, busy_vcpus = model.type.max_balance, background / 100 * model.type.vcpus
     for stretch in host.stretches:
-        pages = stretch.served + (0 if guarded else stretch.refused)
+        pages = stretch.guarded if guarded else stretch.unguarded
         work = busy_vcpus * stretch.seconds + pages * cpu_per_page
         balance = balance_after(model.type, balance, stretch.seconds, work)
         if balance == 0:

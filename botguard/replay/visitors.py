@@ -1,34 +1,111 @@
-"""The clients, modelled: what they do when they meet a rule, which no log says."""
+"""The clients, modelled: which requests are one visit, and who would get through a gate."""
 
-from collections.abc import Hashable
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
-from botguard.model.requests import Request
-from botguard.model.targets import ASSET, Targets
+from botguard.logs.merge import Entry
+from botguard.model.patterns import is_program
+from botguard.model.replay import PEOPLE, Passes
+from botguard.model.requests import REFUSALS
+from botguard.model.targets import ASSET, Targets, costs_cpu
+from botguard.model.text import MINUTE
+from botguard.replay.backend import Cost, Prices
 
-_MAX_REMEMBERED = 20_000
+PATIENCE = 40  # seconds, for a page or for a turn
+_VISIT_GAP = 30 * MINUTE
+_LONGEST_READ = 50  # pages: a client that asks for more is not put off by a failure
+_READ_AHEAD, _MAX_REMEMBERED = 20_000, 40_000  # lines, and clients
+
+
+@dataclass(slots=True)
+class Standing:
+    """How a visit is going, at one site."""
+
+    fate: str = "served"  # or "delayed" or "refused"
+    has_pass: bool = False
+    turn_ends: float = 0
+    delay: float = 0  # by which its requests come later than in the log
+    held: "list[Asked] | None" = None  # while it waits for a turn, what it would have asked for
+    gone: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Visit:
+    """The requests of one address under one user agent, until it falls silent."""
+
+    first: Entry
+    loads_assets: bool
+    last: float = 0
+    pages: int = 0
+    label: str = ""
+    passes: bool = False
+    patience: float = PATIENCE
+    guarded: Standing | None = None  # each is None while there is nothing to tell
+    unguarded: Standing | None = None
+
+    @property
+    def gives_up(self) -> bool:
+        return self.passes and self.pages <= _LONGEST_READ
+
+
+# When it comes, its line, whose it is, and its cost if it is a page.
+Asked = tuple[float, Entry, Visit, Cost | None]
 
 
 class Visitors:
-    """A log cannot say who runs JavaScript. One that goes on to load assets is taken to."""
+    def __init__(self, targets: Targets, prices: Prices, passes: Passes = "guess") -> None:
+        self.visits = Counter[str]()  # by label
+        self._targets, self._prices, self._passes = targets, prices, passes
+        self._latest: dict[tuple[str, str, str], Visit] = {}
 
-    def __init__(self, targets: Targets) -> None:
-        self._targets = targets
-        self._challenged: dict[Hashable, bool] = {}  # whether each has since shown itself a browser
+    def judge(self, visit: Visit) -> None:
+        """A log cannot say who runs JavaScript. A browser that loads assets is taken to."""
+        agent = visit.first[1].agent
+        if (visit.loads_assets or self._passes == "all") and agent and not is_program(agent):
+            visit.passes, visit.label = True, PEOPLE
 
-    def passes(self, request: Request, address: str, challenged: bool) -> bool:
-        """Whether it gets through a challenge. It sees every request while there is one."""
-        browser = (address, request.agent)
-        passed = self._challenged.get(browser)
-        if (challenged or passed is False) and self._kind(request.target) == ASSET:
-            if passed is False:
-                self._challenged[browser] = True
-            return challenged  # a page's own pieces are never challenged
-        if challenged and passed is None:
-            if len(self._challenged) >= _MAX_REMEMBERED:
-                browsers = [each for each, ok in self._challenged.items() if ok]
-                self._challenged = dict.fromkeys(browsers[-_MAX_REMEMBERED // 2 :], True)
-            self._challenged[browser] = False
-        return challenged and bool(passed)
+    def follow(self, chunks: Iterable[list[Entry]]) -> Iterator[list[Asked]]:
+        """It reads ahead, so that a visit is judged by what it does later too."""
+        ahead: deque[tuple[list[Asked], list[Visit]]] = deque()
+        lines = 0
+        for entries in filter(None, chunks):
+            ahead.append(self._sort(entries))
+            lines += len(entries)
+            while lines - len(ahead[0][0]) >= _READ_AHEAD:
+                lines -= len(ahead[0][0])
+                yield self._judged(*ahead.popleft())
+        while ahead:
+            yield self._judged(*ahead.popleft())
 
-    def _kind(self, target: str) -> int:
-        return self._targets.cache.get(target) or self._targets.kind(target)
+    def _judged(self, asked: list[Asked], begun: list[Visit]) -> list[Asked]:
+        for visit in begun:
+            self.judge(visit)
+            self.visits[visit.label] += 1
+        return asked
+
+    def _sort(self, entries: list[Entry]) -> tuple[list[Asked], list[Visit]]:
+        """Each request with its visit, and the visits that begin among them."""
+        if len(self._latest) > _MAX_REMEMBERED:
+            by_age = sorted(self._latest.items(), key=lambda item: item[1].last)
+            self._latest = dict(by_age[-_MAX_REMEMBERED // 2 :])
+        latest, kinds, price = self._latest, self._targets.cache, self._prices.of
+        asked: list[Asked] = []
+        begun = []
+        for entry in entries:
+            time, request, _ = entry
+            client = (request.address, request.forwarded, request.agent)
+            visit = latest.get(client)
+            if visit is None or time > visit.last + _VISIT_GAP:
+                # One that loaded assets on an earlier visit has them cached.
+                visit = latest[client] = Visit(entry, visit is not None and visit.loads_assets)
+                begun.append(visit)
+            visit.last, cost = time, None
+            kind = kinds.get(request.target) or self._targets.kind(request.target)
+            if kind == ASSET:
+                visit.loads_assets = True
+            if costs_cpu(kind, request.marks) and request.status not in REFUSALS:
+                visit.pages += 1
+                cost = price(request)
+            asked.append((time, entry, visit, cost))
+        return asked, begun

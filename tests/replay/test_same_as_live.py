@@ -9,9 +9,12 @@ from botguard.engine.matching import Matcher
 from botguard.model.effects import Enforce
 from botguard.model.rules import RuleSet
 from botguard.model.text import HOUR
+from botguard.replay.backend import Prices
 from botguard.replay.host import ModelledHost
 from botguard.replay.incident import BROWSERS, GOOGLEBOT, combined, post
 from botguard.replay.nginx import SimulatedNginx
+from botguard.replay.site import Site
+from botguard.replay.visitors import Visitors
 from botguard.settings.policy import Clients, Pages
 from botguard.settings.schema import Settings
 from tests.support.daemon import Stepped
@@ -34,28 +37,26 @@ def test_following_a_log_and_replaying_it_give_the_same_decisions(tmp_path):
     scene.stream("bot", lambda r, t: page(t, stranger(r), CLAUDEBOT, post(r)), 0.5)
     scene.stream("script", lambda r, t: page(t, "203.0.113.9", "", post(r)), 2, 0.1, 0.17)
     scene.stream("swarm", lambda r, t: page(t, stranger(r), r.choice(BROWSERS), facet(r)), 2, 0.7)
-    replayed = scene.run(background=5).result
+    replayed = scene.run(background=5, timed=False, own_log=False).result
 
-    gate, targets = SimulatedNginx(Settings(), directory()), Pages().targets()
-    host, pages = ModelledHost(replayed.host), 0
+    gate, host = SimulatedNginx(Settings(), directory()), ModelledHost(replayed.host)
+    site = Site(gate, host.guarded.backend)
+    (asked,) = Visitors(Pages().targets(), Prices(0.2)).follow([sorted(scene.entries)])
+    site.coming += asked
 
     def poll(now):
         if now == START:
             return host.start(now)
-        return host.sample(now, pages, gate.pages_saved, 0) if now % 20 == 0 else []
+        return host.sample(now, 0) if now % 20 == 0 else []
 
     sampler = SimpleNamespace(poll=poll)
     daemon = Stepped(tmp_path, start=START, sampler=sampler, limits={}).start()
-    waiting = sorted((request for _, request, _ in scene.entries), reverse=True)
     followed, seen = {}, 0
     while daemon.clock.now < START + 1.5 * HOUR:
-        requests = []
-        while waiting and waiting[-1].time < daemon.clock.now + 10:
-            requests.append(waiting.pop())
-        gate.refusals(requests)
-        served = (r for r in requests if r.status == 200 and targets.kind(r.target) == 1)
-        pages += len(list(served))
-        daemon.append("".join(map(combined, requests)).encode())
+        while site.run(daemon.clock.now + 10) < daemon.clock.now + 10:
+            pass
+        daemon.append("".join(map(combined, site.log)).encode())
+        site.log.clear()
         daemon.run(10, every=10)
         for effect in daemon.effects[seen:]:
             if isinstance(effect, Enforce):
@@ -113,9 +114,8 @@ def test_the_modelled_throttle_passes_as_many_as_the_real_one(tmp_path):
     throttle = rule("crawler", "ClaudeBot", "throttle", per_minute=3)
     gate = SimulatedNginx(Settings(), directory())
     gate.load(RuleSet((throttle,)))
-    requests = [page(START, "203.0.113.9", CLAUDEBOT) for _ in range(10)]
-    gate.refusals(requests)
+    stops = [gate.stops(page(START, "203.0.113.9", CLAUDEBOT)) for _ in range(10)]
 
     with Nginx(tmp_path) as nginx:
         nginx.apply(throttle)
-        assert nginx.statuses(10, agent=CLAUDEBOT) == [request.status for request in requests]
+        assert nginx.statuses(10, agent=CLAUDEBOT) == [429 if stop else 200 for stop in stops]

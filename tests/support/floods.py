@@ -80,11 +80,10 @@ class Flood(NamedTuple):
         address, agent = ADDRESSES[self.addresses](random), NAMES[self.names](random)
         fields, assets = MANNERS[self.manner]
         target = URLS[self.urls](random)
-        yield page(time, address, agent, target, **{"forwarded": FAILS} | fields)
+        first = page(time, address, agent, target, **{"forwarded": FAILS} | fields)
+        yield first
         for asset in assets:
-            yield page(
-                time, address, agent, asset, size=40000, referer=SITE + target, forwarded=PASSES
-            )
+            yield first._replace(target=asset, size=40000, referer=SITE + target)
 
     def add_to(self, scene, start, hours=None, per_second=5):
         seconds = hours * HOUR if hours else scene.end - START - start * HOUR

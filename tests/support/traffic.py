@@ -3,10 +3,10 @@
 import os
 import re
 import shlex
-from bisect import bisect
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from itertools import groupby
 from pathlib import Path
 from random import Random
 
@@ -14,13 +14,14 @@ from botguard.crawlers.directory import CrawlerDirectory
 from botguard.model.events import Command
 from botguard.model.instances import INSTANCE_TYPES
 from botguard.model.replay import HostModel, Replayed
-from botguard.model.requests import Request
+from botguard.model.requests import OWN_LOG, Request
 from botguard.model.text import DAY, HOUR, MINUTE, iso
 from botguard.nginx.check import screen
+from botguard.replay.backend import Cost, Prices
 from botguard.replay.host import ModelledHost
 from botguard.replay.incident import BROWSERS, FIRST_DAY, ordinary_day, post, visit
 from botguard.replay.run import Replay
-from botguard.replay.visitors import Visitors
+from botguard.replay.visitors import PATIENCE, Visitors
 from botguard.settings.schema import Settings
 
 START = FIRST_DAY
@@ -67,28 +68,64 @@ class _Host(ModelledHost):
     def background_seconds(self, start, end):
         if not self._load:
             return super().background_seconds(start, end)
-        hours = ((time - START) / HOUR for time in range(int(start), int(end), MINUTE))
-        return sum(map(self._load, hours)) / 100 * self.model.type.vcpus * MINUTE
+        hours = [(time - START) / HOUR for time in range(int(start), int(end), MINUTE)]
+        percent = sum(map(self._load, hours)) / len(hours)
+        return percent / 100 * self.model.type.vcpus * (end - start)
+
+
+class _Prices(Prices):
+    def __init__(self, cost):
+        super().__init__(0.2)
+        self._cost = cost
+
+    def of(self, request):
+        given = self._cost(request) if self._cost else None
+        return Cost(*given) if given else super().of(request)
 
 
 class _Visitors(Visitors):
-    def passes(self, request, address, challenged):
-        if request.forwarded in (PASSES, FAILS):
-            return challenged and request.forwarded == PASSES
-        return super().passes(request, address, challenged)
+    def __init__(self, settings, cost, passes, patience):
+        super().__init__(settings.pages.targets(), _Prices(cost))
+        self._passing, self._patience = {"people": True} | passes, patience
+
+    def judge(self, visit):
+        super().judge(visit)
+        _, request, visit.label = visit.first
+        told = {PASSES: True, FAILS: False}.get(request.forwarded, visit.passes)
+        visit.passes = self._passing.get(visit.label, told)
+        visit.patience = self._patience.get(visit.label, PATIENCE)
 
 
 class _Replay(Replay):
     """It fails on a rule that root would keep from nginx."""
 
-    def __init__(self, settings, host, on_refusal):
-        visitors = _Visitors(settings.pages.targets())
-        super().__init__(settings, directory(), host, on_refusal, visitors)
+    def __init__(self, settings, host, on_rule):
+        super().__init__(settings, directory(), host, on_rule)
         self._settings = settings
 
     def enforce(self, rule_set, decisions):
         assert screen(rule_set, self._settings, directory(), self.engine.now)[1] == []
         super().enforce(rule_set, decisions)
+
+
+def _as_logged(entries, timed, own_log):
+    """In order. Those of one second are spread over it, as they would really have come."""
+    for second, group in groupby(sorted(entries, key=lambda e: e[0]), key=lambda e: e[0]):
+        together = list(group)
+        for number, (_, request, who) in enumerate(together):
+            time = second + (number / len(together) if second % 1 == 0 else 0)
+            seconds = 0.0 if timed and request.seconds is None else request.seconds
+            marks = request.marks | (OWN_LOG if own_log else 0)
+            yield time, Request(time, *request[1:-2], seconds, marks), who
+
+
+def _page_times(site):
+    """By label: when each served page was asked for, whether it came first, and its seconds."""
+    times = defaultdict(list)
+    site.on_page = lambda visit, entry, seconds: times[entry[2]].append(
+        (entry[0], entry is visit.first, seconds)
+    )
+    return times
 
 
 class Scene:
@@ -132,44 +169,51 @@ class Scene:
         balance=None,
         unlimited=False,
         commands=None,
+        workers=None,
+        backlog=511,
+        cost=None,
+        passes=None,
+        patience=None,
+        timed=True,
+        own_log=True,
         **settings,
     ):
         """`load(hours)` gives the percent of the instance that other work takes at that time.
 
         `commands` has command lines by the hour at which they are given.
+        `cost(request)` gives a page's CPU seconds and its seconds on an idle host, or None for 0.2.
+        `passes` and `patience` say by label who gets through a gate, and how many seconds they
+        wait. "people" pass, and so do browsers that load assets.
+        `timed` and `own_log` say whether the log has upstream times, and marks passes.
         """
         host = None
         if instance:
-            model = HostModel(INSTANCE_TYPES[instance], 0.2, background)
+            model = HostModel(INSTANCE_TYPES[instance], 0.2, background, (), (), workers, backlog)
             host = _Host(model, balance, "unlimited" if unlimited else "standard", load)
         met = Counter()
         first_met = {}
 
-        def count(rule, entry):
-            met[entry[2], rule.action] += 1
+        def count(how, entry):
+            met[entry[2], how] += 1
             first_met.setdefault(entry[2], entry[0])
 
-        replay = _Replay(Settings.model_validate(settings), host, count)
-        entries = sorted(self.entries, key=lambda entry: entry[0])
-
-        def chunks():
-            yield entries[:1]
-            for event in events:
-                replay.tell(event)
-            given = 1
-            for hour, line in (commands or {}).items():
-                due = bisect(entries, START + hour * HOUR, key=lambda entry: entry[0])
-                yield entries[given:due]
-                replay.tell(command(line))
-                given = due
-            yield entries[given:]
-
-        result = replay.run(chunks())
+        settings = Settings.model_validate(settings)
+        replay = _Replay(settings, host, count)
+        replay.visitors = _Visitors(settings, cost, passes or {}, patience or {})
+        entries = list(_as_logged(self.entries, timed and host, own_log))
+        for event in events:
+            replay.at(0, partial(replay.tell, event))
+        for hour, line in (commands or {}).items():
+            replay.at(START + hour * HOUR, partial(replay.tell, command(line)))
+        sides = [
+            Side(site, replay.visitors.visits, _page_times(site))
+            for site in (replay.guarded, replay.unguarded)
+        ]
+        result = replay.run([entries])
         if folder := os.environ.get("BOTGUARD_RECORD"):
             record(result, Path(folder))
-        return Outcome(
-            result, replay.engine, Counter(entry[2] for entry in entries), met, first_met
-        )
+        sent = Counter(entry[2] for entry in entries)
+        return Outcome(result, replay.engine, sent, met, first_met, *sides)
 
 
 def command(line):
@@ -193,21 +237,49 @@ def record(result, folder):
 
 
 @dataclass
+class Side:
+    """How the visitors fared, with the guard or without."""
+
+    site: object
+    totals: Counter
+    times: dict
+
+    def visits(self, who):
+        """How many were served, delayed and refused. The first two are `finished`."""
+        return self.site.visits(who, self.totals[who])
+
+    def page_times(self, who, since=0, first=None):
+        """Of pages served, from so many hours in, sorted. A wait for a turn is included.
+
+        `first` takes only each visit's first page, or only its later ones.
+        """
+        return sorted(
+            seconds
+            for time, is_first, seconds in self.times[who]
+            if time >= START + since * HOUR and first in (None, is_first)
+        )
+
+
+@dataclass
 class Outcome:
+    """`met` counts requests by label and by `Met`: turned away, "passed" or "waited"."""
+
     result: Replayed
     engine: object
     sent: Counter
     met: Counter
     first_met: dict
+    guarded: Side
+    unguarded: Side
 
     def share(self, who, *actions):
         return sum(self.met[who, action] for action in actions) / self.sent[who]
 
     def stopped(self, who):
-        return self.share(who, "throttle", "block", "challenge")
+        return self.share(who, "throttle", "block", "pace", "challenge", "queue")
 
     def refused(self, who):
-        return self.share(who, "throttle", "block")
+        return self.share(who, "throttle", "block", "pace")
 
     @property
     def sources(self):
@@ -226,4 +298,4 @@ class Outcome:
     def assert_harmless(self):
         assert self.refused("people") == 0
         assert self.stopped("search") == 0
-        assert self.share("people", "challenge") <= 0.02
+        assert self.share("people", "challenge", "passed", "waited", "queue") <= 0.02
