@@ -63,7 +63,7 @@ MOST_GATED, MOST_THROTTLED = 3, 100  # senders: one gate on a path is simpler, a
 
 # Credits
 
-NO_HURRY = 0.95  # of the cap: above it the balance is not really falling
+NO_HURRY = 0.96  # of the cap: above it the balance is not really falling
 FLOOR_POINTS = 5  # the floor is so many percent of the cap above credits.critical_percent
 NETWORK_FLOOR = 0.25  # of the allowance, whose size is a guess
 FLOOR_LEAD_HOURS, LEVELS_OUT_HOURS = 0.25, 3  # to act before it is reached, and to settle on it
@@ -77,8 +77,9 @@ STILL_QUICK = 0.25  # of the pages: with more, some are slow in themselves, and 
 FAILING = 0.3  # of the pages, where the log has no times
 MORE_THAN_BEFORE = 2  # times the usual arrivals
 OUTRUNS = 1.2  # times what the backend finishes
-STUCK_SECONDS = 8  # a wait that only a growing backlog explains
-BUSY = 0.8  # of its capacity, at which a backend still answers at once
+STUCK_SECONDS = 5  # a wait that only a growing backlog explains
+BUSY, FULL = 0.75, 0.95  # of its capacity: pages do not wait, and they wait a little
+AT_EASE = 1.25  # times the usual time of a page
 WHILE_CLEARING, CLEARS_SECONDS = 0.15, MINUTE  # of the rates, and for how long at most
 PROBE = 1.2  # times the capacity, each minute that people wait while pages are quick
 ROBOTS_IN_OVERLOAD = 0.05  # of what the backend can serve
@@ -97,8 +98,9 @@ FASTER_THAN_A_READER = 120  # pages a minute: the most that a pass is paced to
 LEAST_FOR_PEOPLE = 0.1  # of the host's income, whatever else runs
 PAGES_A_VISIT = 4  # until a queue has been measured
 QUEUE_PER_MINUTE = 60  # new visitors, where the operator names no rate
-TIGHTEN_UNDER, EASE_OVER, EASE_QUEUE = 0.88, 1.2, 1.4  # what the load may be, against what it is
-SETTLES_SECONDS = {"cpu": 9 * MINUTE, "bandwidth": 3 * MINUTE, "overload": 10}  # after a new rate
+# What the load may be, against what it is, for a rate to change; and the most that a queue's grows.
+TIGHTEN_UNDER, EASE_OVER, EASE_QUEUE = 0.88, {"throttle": 1.2, "queue": 1.12}, 1.3
+SETTLES_SECONDS = {"cpu": 9 * MINUTE, "bandwidth": 3 * MINUTE, "overload": 20}  # after a new rate
 HOLDING_SECONDS = {"cpu": 5 * MINUTE, "bandwidth": MINUTE, "overload": 10}
 NEEDLESS_AFTER_SECONDS = 15 * MINUTE  # in which nobody waited, and nothing was refused
 TUNED_TERM_SECONDS = 20 * MINUTE

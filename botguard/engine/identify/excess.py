@@ -64,10 +64,11 @@ class Excess:
             self.total += (load := self.cost(row) / self.minutes)
             self.pieces += self._judge(row, load) if load else ()
         self.load = load_of(self.pieces)
+        backend = counts.backends.sites.get(site)
         self.usual_load = {
             "cpu": counts.usual.per_minute("pages") * counts.page_cost.per_page,
             "bandwidth": counts.usual.per_minute("bytes"),
-            "overload": 0,
+            "overload": MINUTE * (backend.usual_rate or 0) if backend else 0,
         }[resource]
 
     def _served(self) -> tuple[list[Row], float, float]:

@@ -113,7 +113,8 @@ class UsualShares:
         )
 
     def visits_a_minute(self, source: Source) -> float:
-        """By browsers that load assets. The sample is thinned, so it is too few if anything."""
+        """By browsers, at its site. The sample is thinned, so it is too few if anything."""
         rows, met = self._counts.usual.rows("people"), self._index("people").of([source])
-        visits = sum(row.assets and met >> at & 1 for at, row in enumerate(rows))
+        own = (row for at, row in enumerate(rows) if met >> at & 1 and row.browser)
+        visits = sum(source.site in ("", row.site) for row in own)
         return visits * MINUTE / max(rows[-1].time - rows[0].time, MINUTE) if rows else 0

@@ -7,7 +7,7 @@ from botguard.engine.notify.rule_messages import RuleMessages
 from botguard.engine.notify.text import busiest_line, leading
 from botguard.engine.observe.counts import Counts
 from botguard.engine.policy.view import NoRule, View
-from botguard.engine.resources.overload import Overloads, Slow
+from botguard.engine.resources.overload import Overloads, Slow, is_doing_more
 from botguard.engine.resources.pressure import Pressure
 from botguard.model.effects import Severity
 from botguard.model.paths import pattern_of
@@ -15,6 +15,10 @@ from botguard.model.text import MINUTE, duration, printable
 
 _LASTING = 2 * MINUTE
 _SLOW = "slow:"
+_BUSIER = (
+    "The site is busier than it was, and near its limit. If it gets worse, visitors are queued."
+)
+_NO_BUSIER = "No more is being asked of the site than before, so a rule would not help."
 
 
 def tell_overload(
@@ -31,6 +35,11 @@ def tell_overload(
     rules = [rule for rule in view.rules["overload"].values() if rule.source.site == site]
     unmet = overload.backlog_until >= now - 5 > overload.backlog_from + _LASTING
     known = notifier.incidents.open.get(key)
+    for shut in (each for each in let_be if each.why == "shut"):
+        incident = Incident(
+            "host", "warning", "The gate let nobody in", messages.no_rule(shut), now
+        )
+        notifier.notify_once(f"shut:{site}", incident)
     if known and known.stage >= unmet and not notifier.may_yet_tell(key):
         if not unmet and known.severity == "critical":
             notifier.open_or_update(key, Incident("host", "warning", known.title, known.text, now))
@@ -62,11 +71,12 @@ def tell_slowness(notifier: Notifier, counts: Counts, overloads: Overloads, now:
     # Sites may share a backend, so one that is overloaded explains the others.
     for site, slow in () if overloads.sites else overloads.slow.items():
         if slow.until - slow.since >= _LASTING and _SLOW + site not in notifier.incidents.open:
+            backend = counts.backends.sites.get(site)
             where = f" at {printable(site, 60)}" if site else ""
             title = f"Pages{where} are {'failing' if slow.reading.failing > 0.5 else 'slow'}"
             lines = (
                 f"{_symptom(slow)} It has been so for {duration(now - slow.since)}.",
-                "No more is being asked of the site than before, so a rule would not help.",
+                _BUSIER if backend and is_doing_more(backend, now) else _NO_BUSIER,
                 _likely_cause(site, slow, counts, now),
                 busiest_line(counts.meter, 3),
             )
@@ -84,7 +94,7 @@ def _symptom(slow: Slow) -> str:
 
 def _likely_cause(site: str, slow: Slow, counts: Counts, now: float) -> str:
     if not slow.reading.finishing:
-        return "The backend answers none. Is it running?"
+        return "No page is answered in time. Is the backend running?"
     times: dict[str, list[float]] = {}
     for row in counts.sample.pages.since(now - _LASTING):
         if row.request.seconds and counts.backends.site_of(row.request.host) == site:

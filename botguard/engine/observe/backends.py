@@ -101,10 +101,11 @@ class Backend:
             if (pages := total.quick + total.slow + total.failed) >= _ENOUGH and back >= 2:
                 break
         answered, failing = pages - total.failed, total.failed / (pages or 1)
+        goes_on = now - self.troubled_at <= max(3, 4 * (back + 1) / (pages or 1))
         if total.timed or not answered:  # in a backlog even the cheapest page waits
-            struggling = total.quick <= tuning.STILL_QUICK * pages
+            struggling = goes_on and total.quick <= tuning.STILL_QUICK * pages
         else:
-            struggling = cpu_is_full or failing >= tuning.FAILING
+            struggling = cpu_is_full or (goes_on and failing >= tuning.FAILING)
         took = total.took / total.timed if total.timed else None
         return Reading(
             struggling and pages >= _FEWEST, answered / (now - end + back), failing, took
@@ -119,6 +120,12 @@ class Backend:
         return (
             sum(s.quick + s.slow + s.failed + s.refused for s in self._last(now, seconds)) / seconds
         )
+
+    def is_at_ease(self, now: float) -> bool:
+        """Whether its pages have lately taken about as long as usual, as far as the log says."""
+        seconds = self._last(now, 30)
+        timed, took = sum(each.timed for each in seconds), sum(each.took for each in seconds)
+        return took * self._timed <= tuning.AT_EASE * self._took * timed
 
     def _last(self, now: float, seconds: int) -> list[_Second]:
         return list(filter(None, map(self._ended.get, range(int(now) - seconds, int(now)))))

@@ -47,6 +47,7 @@ class Seen(NamedTuple):
     referred: bool = False
     proxied: bool = False  # so its address is not its client's
     marks: int = 0
+    site: _Shared = ""
 
     @property
     def request(self) -> Request:
@@ -228,4 +229,5 @@ def _seen(row: Row) -> Seen:
         request.referer != "",
         row.client.address_class == "proxy",
         request.marks & NO_HEADERS,
+        intern(request.host),
     )

@@ -5,10 +5,11 @@ Their rates follow what the host can afford, and each rule goes when it no longe
 
 from collections.abc import Iterator
 from dataclasses import replace
+from math import ceil
 
 from botguard.engine import tuning
 from botguard.engine.observe.accounts import REFUSED_REQUESTS
-from botguard.engine.policy.rates import nearest_rate, pass_percent
+from botguard.engine.policy.rates import nearest_rate, pass_percent, rate_within
 from botguard.engine.policy.step import Step, unclaimed
 from botguard.engine.policy.view import End, Make, NoRule, Proposal, Rest, View
 from botguard.engine.resources.pressure import Pressure
@@ -22,7 +23,7 @@ from botguard.model.text import MINUTE
 def opening_rate(action: Action, load: float, each: float, backlog: bool = False) -> int:
     """The rate that comes to this load, if a request costs `each`. A backlog must clear first."""
     pages = load / each * (tuning.WHILE_CLEARING if backlog else 1)
-    return nearest_rate(pages / tuning.PAGES_A_VISIT if action == "queue" else pages)
+    return ceil(pages / tuning.PAGES_A_VISIT) if action == "queue" else rate_within(pages)
 
 
 def hold_back(step: Step, load: float, view: View, pressure: Pressure) -> Iterator[Make]:
@@ -73,41 +74,43 @@ def propose(view: View) -> Iterator[Proposal]:
         elif held and _are_needless(held, pressure, view):
             yield from (_stepped_down(rule, view) for rule in held)
         else:
-            yield from _retuned([rule for rule in held if rule.has_rate], pressure, view)
+            for rule in (rule for rule in held if rule.has_rate):
+                if (rate := _retuned(rule, pressure, view)) != rule.per_minute:
+                    yield Make(replace(rule, per_minute=rate))
             for gate in (rule for rule in own if rule.gates and not rule.people):
                 yield from _lifted_if_useless(gate, pressure, view)
 
 
-def _retuned(rules: list[Decision], pressure: Pressure, view: View) -> Iterator[Make]:
-    """All move together, by how far the web's load is from what it may be."""
-    afford = pressure.income + pressure.savings.for_people - pressure.background
+def _retuned(rule: Decision, pressure: Pressure, view: View) -> int:
+    """Its rate, by how far the web's load is from what it may be."""
+    rate, is_queue = rule.per_minute, rule.action == "queue"
+    holds = _held_back_at(rule, view) > view.now - tuning.HOLDING_SECONDS[pressure.resource]
     least = tuning.LEAST_FOR_PEOPLE * pressure.income
-    afford, used = max(afford, least), pressure.used
-    for rule in rules:
-        rate, most = rule.per_minute, opening_rate(rule.action, afford, rule.each)
-        holds = _held_back_at(rule, view) > view.now - tuning.HOLDING_SECONDS[pressure.resource]
-        since = view.live_since(rule.source)
-        settled_for = 0 if since is None else view.now - since
-        if pressure.backlog:
-            if rule.action == "queue" or holds:
-                rate = min(rate, opening_rate(rule.action, afford, rule.each, backlog=True))
-        elif used is not None and settled_for >= tuning.SETTLES_SECONDS[pressure.resource]:
-            factor = afford / max(used - pressure.background, least / 2)
-            if factor < tuning.TIGHTEN_UNDER:
-                lowest = 1 if rule.action == "queue" else opening_rate("throttle", least, rule.each)
-                rate = max(nearest_rate(rate * max(factor, 1 / 3)), min(rate, lowest))
-            elif factor > tuning.EASE_OVER and rate < most / tuning.EASE_OVER:
-                rate = min(nearest_rate(rate * factor**2), most)
-            elif (
-                factor > tuning.EASE_OVER
-                and rule.action == "queue"
-                and holds
-                and settled_for >= MINUTE
-            ):
-                # Visits are shorter than was supposed. Who is in cannot be put out, so go gently.
-                rate = nearest_rate(rate * min(factor, tuning.EASE_QUEUE) + 1)
-        if rate != rule.per_minute:
-            yield Make(replace(rule, per_minute=rate))
+    afford = pressure.income + pressure.savings.for_people - pressure.background
+    afford = max(afford + (pressure.headroom if is_queue else 0), least)
+    opening, since = opening_rate(rule.action, afford, rule.each), view.live_since(rule.source)
+    if not (is_queue or holds):  # such a throttle changes nothing, and a reload has a price
+        return rate
+    if pressure.backlog:
+        return min(rate, opening_rate(rule.action, afford, rule.each, backlog=True))
+    if pressure.used is None or since is None:
+        return rate
+    used, settles = max(pressure.used - pressure.background, 1e-9), tuning.SETTLES_SECONDS
+    reopens = pressure.resource == "overload" and rate < opening / 4 and used < afford / 2
+    if not reopens and view.now < since + settles[pressure.resource]:
+        return rate
+    if tuning.TIGHTEN_UNDER <= afford / used <= tuning.EASE_OVER[rule.action]:
+        return rate
+    if not is_queue:
+        wanted = max(rate * rule.each + afford - used, least)
+        return rate_within(min(wanted, afford) / rule.each)
+    if afford < used:
+        return max(1, int(rate * max(afford / used, 1 / 3)))
+    if rate < opening:
+        return min(ceil(rate * (afford / used) ** 2), opening)
+    # Visits are shorter than was supposed. Who is in cannot be put out again, so go gently.
+    eases = holds and view.now >= since + MINUTE
+    return ceil(rate * min(afford / used, tuning.EASE_QUEUE)) if eases else rate
 
 
 def _held_back_at(rule: Decision, view: View) -> float:

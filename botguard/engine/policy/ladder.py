@@ -38,14 +38,15 @@ def propose(view: View) -> Iterator[Proposal]:
 def next_steps(view: View, pressure: Pressure, room: float) -> list[Step]:
     """Robots first and then the heaviest, until what is left fits the `room` that the host has."""
     excess = view.found.excess(pressure.resource, pressure.site)
-    need = max(excess.load - room, tuning.LEAST_NEED * pressure.income)
-    if excess.load - excess.usual_load < tuning.MOSTLY * need:
+    # What is on the last step already will be made to fit, by its rates.
+    free = [piece for piece in excess.pieces if not _is_on_the_last_step(piece, view, pressure)]
+    need = max(load_of(free) - room, tuning.LEAST_NEED * pressure.income)
+    if load_of(free) - excess.usual_load < tuning.MOSTLY * need:
         return []
-    least = tuning.A_PART * max(need, pressure.income)
+    least, room = tuning.A_PART * max(need, pressure.income), room + excess.load - load_of(free)
     groups: dict[Traffic, list[Piece]] = {}
-    for piece in excess.pieces:
-        if not _is_on_the_last_step(piece, view, pressure):
-            groups.setdefault(piece.traffic, []).append(piece)
+    for piece in free:
+        groups.setdefault(piece.traffic, []).append(piece)
     steps: list[Step] = []
     for traffic in sorted(groups, key=lambda each: (each != "robots", -load_of(groups[each]))):
         pieces = groups[traffic]

@@ -82,7 +82,13 @@ class OverloadReview:
         backend.learning = not overload and (not slow or now > slow.since + HOUR)
         queued = overload is not None and overload.backlog_until > now - _REVIEW_SECONDS
         due = abs(now - self._reviewed_at.get(site, 0)) >= _REVIEW_SECONDS
-        if reading.struggling and not queued and slow and (asked := _asked(backend, slow, now)):
+        # A backend that is kept nearly full has short backlogs, which a small cut will mend.
+        mild = overload is not None and 0 < (reading.took or 0) < tuning.STUCK_SECONDS / 2
+        if overload and reading.struggling and mild and not queued:
+            overload.capacity = max(
+                0.9 * MINUTE * backend.served(now, 5), overload.usual / tuning.BUSY
+            )
+        elif reading.struggling and not queued and slow and (asked := _asked(backend, slow, now)):
             overload, queued, due = self._begin_backlog(site, backend, asked, now), True, True
         backend.overloaded = queued
         if overload is None:
@@ -125,17 +131,17 @@ class OverloadReview:
             self._overloads.ended[site] = self._overloads.sites.pop(site)
             return Pressure("overload", "calm", site=site)
         clear_for = now - overload.backlog_until
-        if waiting and clear_for > MINUTE * 2**overload.backlogs:  # it may have been measured low
-            overload.capacity *= tuning.PROBE ** (_REVIEW_SECONDS / MINUTE)
-        settled = min(int(clear_for) - 1, 10)
+        if waiting and clear_for > MINUTE * 2**overload.backlogs and backend.is_at_ease(now):
+            overload.capacity *= tuning.PROBE ** (_REVIEW_SECONDS / MINUTE)  # it was measured low
+        settled = min(int(clear_for) - 1, int(tuning.SETTLES_SECONDS["overload"]))
         used = MINUTE * backend.served(now, settled) if settled >= 3 else None
-        overload.capacity = max(overload.capacity, used or 0)
         return Pressure(
             "overload",
             "critical",
             income=tuning.BUSY * overload.capacity,
             savings=Savings(at_floor=True),
             used=used,
+            headroom=(tuning.FULL - tuning.BUSY) * overload.capacity,
             site=site,
             backlog=clear_for < 1 and now < overload.backlog_from + tuning.CLEARS_SECONDS,
         )
@@ -156,8 +162,13 @@ def _asked(backend: Backend, slow: Slow, now: float) -> float:
             return came / seconds
     # A crowd that grew slowly: the backend is doing more than it did, and still cannot keep up.
     stuck = (reading.took or 0) >= tuning.STUCK_SECONDS or reading.failing >= tuning.FAILING / 3
-    doing_more = 30 * backend.served(now, 30) >= 30 * usual + _chance(30 * usual)
-    return backend.wanted(now, 30) if stuck and doing_more and now >= slow.since + 30 else 0
+    lasting = stuck and now >= slow.since + 30
+    return backend.wanted(now, 30) if lasting and is_doing_more(backend, now) else 0
+
+
+def is_doing_more(backend: Backend, now: float) -> bool:
+    usual = 30 * (backend.usual_rate or 0)
+    return 30 * backend.served(now, 30) >= usual + _chance(usual)
 
 
 def _chance(expected: float) -> float:

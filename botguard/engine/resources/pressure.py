@@ -41,5 +41,6 @@ class Pressure(NamedTuple):
     savings: Savings = Savings()
     surging: bool = False  # so `afford` rests on an hour that was not like this one
     used: float | None = None  # the whole load just now; None while a backlog hides it
+    headroom: float = 0  # beyond its income, that people who have queued may take
     site: str = ""  # that is overloaded
     backlog: bool = False  # it has only just formed, and must clear
