@@ -64,9 +64,9 @@ MOST_GATED, MOST_THROTTLED = 3, 100  # senders: one gate on a path is simpler, a
 # Credits
 
 NO_HURRY = 0.96  # of the cap: above it the balance is not really falling
-FLOOR_POINTS = 5  # the floor is so many percent of the cap above credits.critical_percent
+FLOOR_POINTS = 3  # the floor is so many percent of the cap above credits.critical_percent
 NETWORK_FLOOR = 0.25  # of the allowance, whose size is a guess
-FLOOR_LEAD_HOURS, LEVELS_OUT_HOURS = 0.25, 3  # to act before it is reached, and to settle on it
+FLOOR_LEAD_HOURS, LEVELS_OUT_HOURS = 0.25, 1  # to act before it is reached, and to settle on it
 
 # Overload
 
@@ -96,6 +96,7 @@ WORTH_A_GATE = 0.1  # of the host's income, that it must save
 VISITS_MISSED = 20  # that should have got through a gate, before it is taken to be shut
 FASTER_THAN_A_READER = 120  # pages a minute: the most that a pass is paced to
 LEAST_FOR_PEOPLE = 0.1  # of the host's income, whatever else runs
+PASSES_SPREAD_SECONDS = 4 * MINUTE  # after a gate, until those who were on a form have posted it
 PAGES_A_VISIT = 4  # until a queue has been measured
 QUEUE_PER_MINUTE = 60  # new visitors, where the operator names no rate
 # What the load may be, against what it is, for a rate to change; and the most that a queue's grows.

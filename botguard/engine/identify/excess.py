@@ -78,7 +78,7 @@ class Excess:
         for minutes in tuning.WINDOWS_MINUTES:
             since = max(now - minutes * MINUTE, min(stream.complete_since, now - MINUTE))
             rows = [row for row in stream.since(since) if row.request.status not in REFUSALS]
-            if len(rows) >= tuning.ENOUGH_ROWS[self.resource]:
+            if len(rows) >= tuning.ENOUGH_ROWS[self.resource] / (5 if minutes >= 10 else 1):
                 break
         return rows, since, (now - since) / MINUTE
 

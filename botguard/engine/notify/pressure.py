@@ -69,7 +69,10 @@ class PressureMessages:
         news, dip = known is None or report.stage > known.stage, report.stage == _DIP
         if not news:
             made = [c.rule for c in self._changes if c.rule.cause == resource and _is_news(c)]
-            self._rules.rules_added(leading(made), resource or "bandwidth", journal_only=dip)
+            named = leading(self._view.rules[resource].values()) if resource else []
+            self._rules.rules_added(
+                [rule for rule in made if rule in named], resource or "bandwidth", journal_only=dip
+            )
         if not dip:
             self._tell_no_rules(resource, aloud=not news)
         if known and not news and not self._notifier.may_yet_tell(report.key):

@@ -46,7 +46,7 @@ from botguard.settings.schema import Settings
 
 _LATE = 30  # seconds: a line from this long before the last sample is part of a backlog
 _FLAT_OUT = 0.95  # of all the CPUs: past this, more pages show no more CPU time
-_LONGEST_PAGE = 10.0  # seconds: longer is a slow reader or a long poll, not CPU
+_LONGEST_PAGE = 20.0  # seconds: longer is a slow reader or a long poll, not CPU
 _UNAVAILABLE = 503
 _AMBIGUOUS = REFUSALS | {_UNAVAILABLE}
 _TIMED_PAGES = 20

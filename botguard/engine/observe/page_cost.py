@@ -59,6 +59,12 @@ class PageCost:
 
     def observe(self, step: Step | None, elapsed: float = SAMPLE_SECONDS) -> None:
         """None for a sample that teaches nothing: a backlog was read, or the CPU was flat out."""
+        if (
+            step
+            and self.usual_seconds
+            and step.seconds > step.pages * max(1, 5 * self.usual_seconds)
+        ):
+            step = None  # such long pages are logged well after their work, which fits nothing
         if step is not None:
             scale = SAMPLE_SECONDS / elapsed
             step = Step(step.cpu * scale, step.pages * scale, step.seconds * scale)
@@ -77,7 +83,10 @@ class PageCost:
         cpu, pages, seconds = map(sum, zip(*self._recent, strict=True))
         if not pages:
             return
-        self.usual_seconds = usual = seconds / pages
+        usual = seconds / pages
+        if usual:  # the average page has changed, and what a second of it costs has not
+            self.per_page = self.of(1, usual)
+        self.usual_seconds = usual
         fit = _fit([(change.pages, change.cpu) for change in self._changes])
         timed = _fit([(c.seconds / usual, c.cpu) for c in self._changes]) if usual else None
         if fit is None:

@@ -28,31 +28,49 @@ def opening_rate(action: Action, load: float, each: float, backlog: bool = False
 
 def hold_back(step: Step, load: float, view: View, pressure: Pressure) -> Iterator[Make]:
     """The rules that keep it to this load."""
-    load, first = max(load, tuning.LEAST_FOR_PEOPLE * pressure.income), step.sources[0]
-    rule = Decision(first, "throttle", pressure.resource, step.reason, view.now, None)
-    bucket = first.id if step.sources[1:] else ""
-    rule = replace(rule, bucket=bucket, flood=True, people=True, each=step.each)
-    if step.gated and step.traffic == "pages":
-        rate = opening_rate("queue", load, step.each, pressure.backlog)
-        queue = replace(rule, action="queue", per_minute=rate, pace=_pace(step.each, pressure))
-        rules = [replace(queue, source=source) for source in step.sources]
-        # A page load that says it is none would pass the queue.
-        rate = opening_rate("throttle", load / 2, step.each)
-        rule = replace(rule, per_minute=rate, pass_percent=100)
-        rules += (replace(rule, source=s._replace(trait="no-pass")) for s in step.sources)
-    else:
-        rate = opening_rate("throttle", load, step.each, pressure.backlog)
-        percent = pass_percent(rate, step.per_minute)
-        rule = replace(rule, per_minute=rate, pass_percent=percent, pages_only=not step.assets)
-        rules = [replace(rule, source=source) for source in step.sources]
+    load, first = max(load, _least(pressure)), step.sources[0]
     site = unclaimed(Source("swarm", EVERYWHERE, first.site), view)
-    has_one = (old := view.rules[pressure.resource].get(site)) and old.people
-    if step.gated and not (has_one or site in step.sources):
+    has_gate = (old := view.rules[pressure.resource].get(site)) and old.people
+    if step.gated and not (has_gate or site in step.sources):
         each = view.counts.page_cost.per_page if pressure.resource == "cpu" else 1
         reason = "so that visitors' posts carry a pass"
         gate = Decision(site, "challenge", pressure.resource, reason, view.now, None)
         yield Make(replace(gate, flood=True, people=True, pace=_pace(each, pressure)))
-    yield from map(Make, rules)
+    action: Action = "queue" if step.gated and step.traffic == "pages" else "throttle"
+    rate, bucket = opening_rate(action, load, step.each, pressure.backlog), ""
+    if len(step.sources) > 1:
+        bucket = first.id
+    for source in step.sources:
+        rule = Decision(source, action, pressure.resource, step.reason, view.now, None, rate)
+        rule = replace(rule, bucket=bucket, flood=True, people=True, each=step.each)
+        if action == "queue":
+            yield Make(rule := replace(rule, pace=_pace(step.each, pressure)))
+            yield from _beside(rule, view, pressure)
+        elif not step.gated or _hold_passes(source.site, view, pressure):
+            percent = pass_percent(rate, step.per_minute)
+            yield Make(replace(rule, pass_percent=percent, pages_only=not step.assets))
+
+
+def _beside(queue: Decision, view: View, pressure: Pressure) -> Iterator[Make]:
+    """A page load that says it is none would pass the queue, so those share a throttle."""
+    source = queue.source._replace(trait="no-pass")
+    if source not in view.rules[queue.cause] and _hold_passes(source.site, view, pressure):
+        rate = opening_rate("throttle", pressure.income / 2, queue.each)
+        rule = replace(queue, source=source, action="throttle", created=view.now, expires=None)
+        yield Make(replace(rule, per_minute=rate, pass_percent=100, pace=0))
+
+
+def _hold_passes(site: str, view: View, pressure: Pressure) -> bool:
+    """Whether the site's visitors have had time to, if there is any to give them."""
+    gate = view.rules[pressure.resource].get(unclaimed(Source("swarm", EVERYWHERE, site), view))
+    spread = gate is not None and gate.created <= view.now - tuning.PASSES_SPREAD_SECONDS
+    return spread or pressure.resource == "overload"
+
+
+def _least(pressure: Pressure) -> float:
+    """If other work alone drains the host, people get the half that an empty one would give."""
+    hopeless = pressure.background > pressure.income
+    return pressure.income * (0.5 if hopeless else tuning.LEAST_FOR_PEOPLE)
 
 
 def _pace(each: float, pressure: Pressure) -> int:
@@ -77,6 +95,8 @@ def propose(view: View) -> Iterator[Proposal]:
             for rule in (rule for rule in held if rule.has_rate):
                 if (rate := _retuned(rule, pressure, view)) != rule.per_minute:
                     yield Make(replace(rule, per_minute=rate))
+                if rule.action == "queue":
+                    yield from _beside(rule, view, pressure)
             for gate in (rule for rule in own if rule.gates and not rule.people):
                 yield from _lifted_if_useless(gate, pressure, view)
 
@@ -85,7 +105,7 @@ def _retuned(rule: Decision, pressure: Pressure, view: View) -> int:
     """Its rate, by how far the web's load is from what it may be."""
     rate, is_queue = rule.per_minute, rule.action == "queue"
     holds = _held_back_at(rule, view) > view.now - tuning.HOLDING_SECONDS[pressure.resource]
-    least = tuning.LEAST_FOR_PEOPLE * pressure.income
+    least = _least(pressure)
     afford = pressure.income + pressure.savings.for_people - pressure.background
     afford = max(afford + (pressure.headroom if is_queue else 0), least)
     opening, since = opening_rate(rule.action, afford, rule.each), view.live_since(rule.source)
@@ -105,9 +125,9 @@ def _retuned(rule: Decision, pressure: Pressure, view: View) -> int:
         wanted = max(rate * rule.each + afford - used, least)
         return rate_within(min(wanted, afford) / rule.each)
     if afford < used:
-        return max(1, int(rate * max(afford / used, 1 / 3)))
+        return max(1, round(rate * max(afford / used, 1 / 3)))
     if rate < opening:
-        return min(ceil(rate * (afford / used) ** 2), opening)
+        return opening if reopens else min(ceil(rate * afford / used), opening)
     # Visits are shorter than was supposed. Who is in cannot be put out again, so go gently.
     eases = holds and view.now >= since + MINUTE
     return ceil(rate * min(afford / used, tuning.EASE_QUEUE)) if eases else rate
@@ -117,7 +137,7 @@ def _held_back_at(rule: Decision, view: View) -> float:
     """When someone last had to wait for it, or was last refused by it."""
     if rule.action == "queue":
         return view.counts.backends.waited_at(rule.source.site)
-    account = view.counts.ledger.of(rule.source) if rule.has_rate else None
+    account = None if rule.gates else view.counts.ledger.of(rule.source)
     cells = account.minutes.items() if account else ()
     return max(
         ((minute + 1) * MINUTE for minute, cell in cells if cell[REFUSED_REQUESTS]), default=0
@@ -128,9 +148,7 @@ def _are_needless(rules: list[Decision], pressure: Pressure, view: View) -> bool
     if pressure.resource == "overload":  # its rules end with it
         return False
     latest = max(max(rule.created, _held_back_at(rule, view)) for rule in rules)
-    # If other work spends all that the host earns, holding people back saves nothing for long.
-    hopeless = pressure.background > pressure.income + max(0, pressure.savings.for_people)
-    return hopeless or latest < view.now - tuning.NEEDLESS_AFTER_SECONDS
+    return latest < view.now - tuning.NEEDLESS_AFTER_SECONDS
 
 
 def _stepped_down(rule: Decision, view: View) -> Proposal:

@@ -26,14 +26,19 @@ _WORDS = {"cpu": ("CPU", "pages"), "bandwidth": ("bandwidth", "requests")}
 def propose(view: View) -> Iterator[Proposal]:
     for pressure in (each for each in view.pressures if each.resource != "overload"):
         rules = view.rules[pressure.resource].values()
-        if pressure.level != "critical":
-            yield from (_unblocked(rule, view.now) for rule in rules if rule.action == "block")
         if pressure.level == "calm":
             continue
+        too_dear = [rule for rule in rules if _is_too_dear(rule, pressure, view)]
+        if pressure.level != "critical":
+            blocks = (rule for rule in rules if rule.action == "block" and rule not in too_dear)
+            yield from (_unblocked(rule, view.now) for rule in blocks)
         yield from _control(pressure, view)
         yield from (End(rule, "its flood has ended") for rule in rules if _is_over(rule, view))
         if pressure.level == "critical":
             yield from (_blocked(rule, view.now) for rule in rules if _is_ignored(rule, view))
+        for rule in too_dear if pressure.savings.for_people <= 0 else ():
+            reason = "it hammers, and one page a minute costs more than the host can afford"
+            yield Make(replace(rule, action="block", reason=reason))
 
 
 def is_explained(pressure: Pressure, view: View) -> bool:
@@ -186,6 +191,17 @@ def _is_ignored(rule: Decision, view: View) -> bool:
     hammers = usage.refused_pages >= max(tuning.IGNORED_PAGES, 2 * usage.served)
     may_be_people = rule.people or usage.lenient > 0 or rule.source.matched_by in ("owner", "path")
     return hammers and not (may_be_people or is_valued(account))
+
+
+def _is_too_dear(rule: Decision, pressure: Pressure, view: View) -> bool:
+    """One client that keeps on, near the floor, at a cost that nginx's lowest rate cannot hold."""
+    account = view.counts.ledger.of(rule.source) if rule.source.kind == "client" else None
+    if not account or rule.cause != "cpu" or (rule.pace or rule.per_minute) != 1:
+        return False
+    usage, each = account.usage(view.end, 15), view.counts.page_cost.each(account.day(view.end))
+    hammers = usage.refused_pages > max(15, usage.served)
+    near_the_floor = pressure.savings.for_people < pressure.income
+    return hammers and near_the_floor and each > pressure.income - pressure.background
 
 
 def _blocked(rule: Decision, now: float) -> Make:

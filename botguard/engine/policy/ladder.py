@@ -19,6 +19,7 @@ from botguard.engine.policy.step import Rung, Step
 from botguard.engine.policy.view import Make, NoRule, Proposal, View
 from botguard.engine.resources.pressure import Pressure
 from botguard.model.paths import EVERYWHERE
+from botguard.model.requests import HAS_PASS
 from botguard.model.rules import MAX_PATH_RULES, Decision
 from botguard.model.sources import Source, Trait
 
@@ -73,7 +74,7 @@ def _is_on_the_last_step(piece: Piece, view: View, pressure: Pressure) -> bool:
     if rule and rule.action == "queue":
         # Only a queue on the whole site decides who gets a pass to post with.
         return rule.source.key == EVERYWHERE or not _is_a_post(piece)
-    return rule is not None and rule.people and rule.has_rate
+    return rule is not None and rule.people and not rule.gates
 
 
 def _is_a_post(piece: Piece) -> bool:
@@ -112,7 +113,8 @@ def _rung(step: Step, excess: Excess, view: View, pressure: Pressure) -> Rung:
         return "robots"
     if step.gated and step.traffic == "pages" and pressure.resource != "overload":
         rested = [source for source, until in view.rules.rested.items() if until > view.now]
-        untried = [piece for piece in signature.pieces if not (piece.rule or _meets(rested, piece))]
+        new = (p for p in signature.pieces if not (p.rule or p.row.request.marks & HAS_PASS))
+        untried = [piece for piece in new if not _meets(rested, piece)]
         if 2 * load_of(untried) > signature.load:
             return "gate"
     may_be_browsers = step.traffic in ("pages", "calls", "hidden")
