@@ -16,10 +16,11 @@ from statistics import median
 from botguard.crawlers.directory import CrawlerDirectory
 from botguard.model.bots import CATEGORIES
 from botguard.model.patterns import MAX_ASSET_PATH, MAX_PATH, MAX_QUERY, NAME_BYTES, NAME_WORDS
-from botguard.model.rules import MAX_OWNER_NETWORKS, MAX_RULES, Rule
+from botguard.model.rules import MAX_OWNER_NETWORKS, MAX_RULES, TURN_URL, Rule
 from botguard.model.sources import TRAITS
 from botguard.nginx.check import MAX_PATH_RULES
 from tests.support.nginx import Nginx, rule
+from tests.support.passes import Visitor
 
 ORDINARY_MICROSECONDS, WORST_MICROSECONDS = 30, 2000
 LONG = 8000  # nginx takes four lines of 8 kB
@@ -85,6 +86,16 @@ def everything() -> list[Rule]:
     return [*addresses(each), *agents(each), *crawlers(each), *owners(each), *paths(MAX_PATH_RULES)]
 
 
+def overload() -> list[Rule]:
+    """The first rules of an overload. Every ordinary request holds a turn under them."""
+    return [
+        rule("swarm", "/*/*/**", "queue", per_minute=60_000, pace=60_000),
+        rule("swarm", "/**", "challenge", pace=60_000),
+        throttle(0, "swarm", "/**", trait="no-pass"),
+        throttle(1, "swarm", "/**", trait="program"),
+    ]
+
+
 SETS: dict[str, Callable[[], list[Rule]]] = {
     "typical": lambda: [
         *addresses(20),
@@ -92,6 +103,7 @@ SETS: dict[str, Callable[[], list[Rule]]] = {
         throttle(1, "category", "seo"),
         *paths(3),
     ],
+    "overload": overload,
     "addresses": lambda: addresses(MAX_RULES),
     "agents": lambda: agents(MAX_RULES),
     "crawlers": lambda: crawlers(MAX_RULES),
@@ -104,6 +116,15 @@ SETS: dict[str, Callable[[], list[Rule]]] = {
 def request(target: str, agent: str, address: str = VISITOR, more: str = "") -> bytes:
     headers = f"Host: a\r\nUser-Agent: {agent}\r\nX-Forwarded-For: {address}\r\n{more}"
     return f"HEAD {target} HTTP/1.1\r\n{headers}\r\n".encode()
+
+
+def ordinary(nginx: Nginx) -> Iterator[bytes]:
+    """Each browser holds a turn, if there is one to be had."""
+    for agent in BROWSERS:
+        visitor = Visitor(nginx, agent=agent, headers={"Host": "a"})
+        visitor.post(TURN_URL)
+        cookie = f"Cookie: {visitor.cookie['Cookie']}\r\n" if visitor.jar else ""
+        yield from (request(target, agent, more=cookie) for target in TARGETS)
 
 
 def filled(text: str, length: int = LONG) -> str:
@@ -119,6 +140,7 @@ def awkward() -> Iterator[bytes]:
         for target in (
             f"/{filled('a')}/b/c?z",
             f"/a/b?{filled('p&')}",
+            f"/a/b/c?z{filled('&aa', MAX_QUERY - 20)}&copy",
             f"/{filled('a', MAX_PATH - 9)}/b/c?{query}&z",
             f"/{filled('.m', MAX_ASSET_PATH - 2)}/?{query}&z",
             f"/{filled('.m', MAX_ASSET_PATH - 2)}/?{filled('/.', 240)}&z",
@@ -149,7 +171,6 @@ def cost(guarded: Nginx, bare: Nginx, requests: list[bytes], rounds: int) -> tup
 
 
 def main(names: list[str]) -> bool:
-    ordinary = [request(target, agent) for target in TARGETS for agent in BROWSERS] * 5
     crawler = [request("/", "Mozilla/5.0 (compatible; SEOkicks)", RULED)] * 50
     met = True
     with tempfile.TemporaryDirectory() as folder:
@@ -162,7 +183,7 @@ def main(names: list[str]) -> bool:
             for name in names:
                 rules = SETS[name]()
                 guarded.apply(*rules, spared=SPARED)
-                usual, usual_bare = cost(guarded, bare, ordinary, 60)
+                usual, usual_bare = cost(guarded, bare, list(ordinary(guarded)) * 5, 60)
                 ruled, _ = cost(guarded, bare, crawler, 15)
                 slowest = max(awkward(), key=lambda each: cost(guarded, bare, [each] * 5, 7))
                 worst, worst_bare = cost(guarded, bare, [slowest] * 5, 60)

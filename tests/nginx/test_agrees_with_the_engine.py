@@ -15,11 +15,12 @@ import pytest
 from botguard.crawlers.directory import CrawlerDirectory
 from botguard.engine.matching import Matcher
 from botguard.model.bots import CATEGORIES
-from botguard.model.requests import Request
-from botguard.model.rules import RuleSet
+from botguard.model.requests import HAS_PASS, Request
+from botguard.model.rules import ACTIONS, RuleSet
 from botguard.model.sources import KINDS, TRAITS, fingerprint
 from botguard.nginx.check import screen
 from tests.support.nginx import BROWSER, Nginx, rule
+from tests.support.passes import aged
 
 SEEDS = int(os.environ.get("BOTGUARD_SEEDS", "30"))
 GENUINE = ("203.0.113.0/25", "10.0.0.0/8")
@@ -61,6 +62,7 @@ def nginx(tmp_path_factory):
     servers = "".join(f"server {{{server.replace('NAME', site)}" for site in SITES)
     nginx.config.write_text(f"{start}{servers}}}")
     with nginx:
+        nginx.apply(rule("swarm", "/**", "challenge"))  # which makes the secret
         yield nginx
 
 
@@ -71,16 +73,18 @@ def random_rules(chance):
     rules = {}
     for rate in range(1, 18):  # which tells the throttles apart
         kind, key = chance.choice(SOURCES)
+        action = chance.choices(list(ACTIONS), [1, 2, 9, 2, 2])[0]
         made = rule(
             kind,
             key,
-            chance.choices(["allow", "block", "throttle", "challenge"], [1, 2, 9, 2])[0],
+            action,
             cause=chance.choice(["limit", "manual"]),
             site=perhaps(SITES),
             path=perhaps(PATHS) * (kind != "swarm"),
             trait=perhaps(TRAITS),
             not_at=chance.choice([(), (), (), (SITES[0],), (SITES[1], "c.example")]),
             per_minute=rate,
+            pace=chance.choice([0, rate]) * ACTIONS[action].gates,
             pages_only=chance.random() < 0.5,
             genuine=GENUINE * (key == "ClaudeBot"),
             networks=OWNERS.get(key, ()),
@@ -95,7 +99,8 @@ def random_requests(chance, count):
         method = chance.choice(["GET", "GET", "HEAD", "POST"])
         address, agent, target = map(chance.choice, (ADDRESSES, AGENTS, TARGETS))
         user, site = chance.choice(["", "", "ann"]), chance.choice(SITES)
-        yield Request(0, address, method, target, 200, 0, "", agent, user, site)
+        request = Request(0, address, method, target, 200, 0, "", agent, user, site)
+        yield request._replace(marks=chance.choice([0, 0, HAS_PASS]))
 
 
 def scene(nginx, seed):
@@ -112,14 +117,23 @@ def scene(nginx, seed):
 
 def met_in_nginx(nginx, request):
     basic = request.user and f"Basic {b64encode(f'{request.user}:x'.encode()).decode()}"
+    visitor = {"address": request.address, "agent": request.agent, "site": request.host}
+    turn = request.marks and f"botguard={aged(nginx, 't', 0, **visitor)['botguard']}"
     response = nginx.get(
         request.target,
         address=request.address,
         agent=request.agent,
         method=request.method,
-        headers={"Host": request.host, "Authorization": basic},
+        headers={"Host": request.host, "Authorization": basic, "Cookie": turn},
     )
     return response.headers.get("X-Met", "").partition(":")[0] or None
+
+
+def outcome(request, met):
+    """The matcher names the rule that a turn is shown to. nginx then has only the pace to keep."""
+    if met.gates and request.marks & HAS_PASS:
+        return f"pace{met.pace}" if met.pace and ".css?" not in request.target else None
+    return str(met.per_minute) if met.action == "throttle" else met.action
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
@@ -127,14 +141,14 @@ def test_the_same_rule_is_met(nginx, seed):
     rules, cases = scene(nginx, seed)
     nginx.apply(*rules, **STANDING, spared=SPARED)
     for request, met in cases:
-        expected = met and (str(met.per_minute) if met.action == "throttle" else met.action)
-        assert met_in_nginx(nginx, request) == expected, (request, met)
+        assert met_in_nginx(nginx, request) == (met and outcome(request, met)), (request, met)
 
 
 def test_those_seeds_meet_every_kind_action_and_narrowing(nginx):
     met = {met for seed in range(SEEDS) for _, met in scene(nginx, seed)[1] if met}
     assert {each.source.kind for each in met} == set(KINDS) - {"unattributed"}
-    assert {each.action for each in met} == {"block", "throttle", "challenge"}
+    assert {each.action for each in met} == set(ACTIONS) - {"allow"}
+    assert {each.action for each in met if each.pace} == {"queue", "challenge"}
     assert {each.source.trait for each in met} == {"", *TRAITS} - {"no-headers"}  # needs TLS
     assert {each.source.path for each in met} == {"", *PATHS}
     assert len({each.not_at for each in met}) == 3

@@ -89,18 +89,24 @@ def test_a_kill_or_a_failure_at_each_step(nginx, fault):
 
 
 @pytest.mark.parametrize("fault", [die, fail])
-def test_the_same_while_the_limits_file_changes_its_zones(start, fault):
+@pytest.mark.parametrize("queues", [(1, 0), (0, 1)], ids=["a queue goes", "a queue comes"])
+def test_the_same_while_the_limits_file_and_the_server_file_change_their_zones(start, fault, queues):
     nginx = start(http="limit_req_zone $host zone=own:1m rate=999r/s;")
     own = f"limit_req zone=own burst=99; include {nginx.limits_file}; location"
     nginx.config.write_text(nginx.config.read_text().replace("location", own))
-    old, new = (rule("crawler", "GPTBot", "throttle", per_minute=rate) for rate in (1, 2))
-    nginx.apply(old)
+    old, new = (
+        [rule("crawler", "GPTBot", "throttle", per_minute=rate)]
+        + [rule("swarm", "/a", "queue", per_minute=9)] * queued
+        for rate, queued in enumerate(queues, 1)
+    )
+    nginx.apply(*old)
     before, statuses = nginx.limits_file.read_text(), []
-    for status in with_a_fault_at_each_step(nginx, fault, new):
+    for status in with_a_fault_at_each_step(nginx, fault, *new):
         statuses.append(status)
         assert nginx.test().returncode == 0, statuses
-        nginx.apply(old)
-        assert (nginx.limits_file.read_text(), leftovers(nginx)) == (before, []), statuses
+        nginx.apply(*old)
+        assert nginx.limits_file.read_text() == before, statuses
+        assert set(leftovers(nginx)) <= {".botguard.conf.secret"}, statuses
     assert "botguard_1" in before
     assert len(statuses) > 12
 

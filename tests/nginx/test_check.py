@@ -27,6 +27,8 @@ def screened(*rules):
         (("owner", "AS64500"), "block", {"networks": SOME}, "never blocked"),
         (("category", "seo"), "block", {}, "never blocked"),
         (("swarm", "/a"), "block", {"trait": "program"}, "never blocked"),
+        (("client", "192.0.2.1"), "block", {"trait": "no-pass"}, "never blocked"),
+        (("owner", "AS13335"), "queue", {"networks": SOME, "per_minute": 9}, "carrier"),
         (("agent", GOOGLE), "block", {}, "search engine"),
         (("impostor", "googlebot"), "block", {"genuine": SOME}, "search engine"),
         (("client", "66.249.66.1"), "block", {}, "search engine"),
@@ -41,6 +43,23 @@ def test_sources_on_which_automatic_rules_are_restricted(source, action, fields,
     assert why in faults[0]
     manual = rule(*source, action, cause="manual", **fields)
     assert screened(manual) == ((manual,), [])
+
+
+@pytest.mark.parametrize(
+    ("action", "rate", "pace", "sound"),
+    [
+        ("queue", 1, 60_000, True),
+        ("challenge", 0, 1, True),
+        ("queue", 0, 0, False),
+        ("queue", 60_001, 0, False),
+        ("queue", 9, -1, False),
+        ("challenge", 0, 60_001, False),
+        ("throttle", 9, 9, False),
+    ],
+)
+def test_the_rate_of_a_queue_and_the_pace_are_checked(action, rate, pace, sound):
+    rules, faults = screened(rule("swarm", "/**", action, per_minute=rate, pace=pace))
+    assert (len(rules), len(faults)) == (sound, not sound)
 
 
 def test_real_googlebot_is_served_whatever_is_blocked_automatically(nginx):

@@ -5,14 +5,17 @@ refusal of botguard's is answered by nginx alone, and no cache may keep it.
 """
 
 from collections import Counter
+from functools import partial
 from itertools import count
 
 import pytest
 
 from botguard.install import nginx_steps
 from botguard.install.steps import carry_out
+from botguard.model.rules import TURN_URL
 from botguard.nginx.instance import Instance
 from tests.support.nginx import BROWSER, Nginx, rule
+from tests.support.passes import Visitor
 from tests.support.web import WebServer
 
 ZONES = """
@@ -105,6 +108,12 @@ SITES = {
         "location = /auth { internal; APP }",
         "satisfy any; auth_request /auth; APP",
     ),
+    "auth_request and mirror in the server": (
+        EXACT,
+        "",
+        "auth_request /auth; mirror /auth; location = /auth { internal; APP }",
+        "mirror off; APP",
+    ),
     "error_page in http": (EXACT, "error_page 403 404 429 503 /error;", "", "APP"),
     "error_page in the server": (EXACT, "", "error_page 403 404 429 = /error;", "APP"),
     "error_page in the location": (EXACT, "", "", "error_page 403 429 =200 /error; APP"),
@@ -135,6 +144,9 @@ RULES = {
     "loose throttle": {"action": "throttle", "per_minute": 60_000, "pass_percent": 100},
     "tight throttle": {"action": "throttle", "per_minute": 1},
     "challenge": {"action": "challenge"},
+    "paced challenge": {"action": "challenge", "pace": 1},
+    "paced queue": {"action": "queue", "per_minute": 60_000, "pace": 60_000},
+    "no pass": {"action": "throttle", "per_minute": 1, "trait": "no-pass"},
     "block": {"action": "block"},
     "allow": {"action": "allow"},
 }
@@ -177,12 +189,15 @@ def set_up(folder, app, *parts):
     return nginx
 
 
-def visit(nginx, app, addresses):
+def visit(nginx, app, addresses, entering=False):
     """For each request, the answers to a new client's tries, and what reached the backend."""
     seen = {}
     for (method, path), address in zip(REQUESTS, addresses, strict=False):
         app.requests.clear()
-        answers = [nginx.get(path, method=method, address=address) for _ in range(TRIES)]
+        visitor = Visitor(nginx, address=address)
+        if entering:
+            assert (visitor.enter().status, app.requests) == (303, [])
+        answers = [visitor.get(path, method=method) for _ in range(TRIES)]
         seen[method, path] = answers, Counter(app.requests)
     return seen
 
@@ -200,12 +215,15 @@ def test_no_rule_weakens_or_runs_anything_of_the_operators(tmp_path, app, name):
         assert any(served(answers) for answers, _ in before.values())
         for kind, fields in RULES.items():
             applied = nginx.apply(rule("network", "198.18.0.0/16", cause="manual", **fields))
-            for request, (answers, reached) in visit(nginx, app, addresses).items():
+            seen = visit(nginx, app, addresses, entering="pace" in fields)
+            for request, (answers, reached) in seen.items():
                 usual, usually_reached = before[request]
                 assert served(answers) <= served(usual), (kind, request)
                 assert not reached - usually_reached, (kind, request)
                 if kind == "allow":
                     assert [each.status for each in answers] == [each.status for each in usual]
+                if kind == "paced queue":  # whoever is in is served as ever
+                    assert served(answers) == served(usual), request
         # The last visit shows that others meet the site as it was, beside a throttle.
         nginx.apply(rule("client", "192.0.2.1", "throttle", per_minute=1))
         for request, (answers, reached) in visit(nginx, app, addresses).items():
@@ -218,20 +236,36 @@ def test_no_rule_weakens_or_runs_anything_of_the_operators(tmp_path, app, name):
 @pytest.mark.parametrize("name", SITES)
 def test_a_refusal_is_answered_by_nginx_alone_and_is_never_cacheable(tmp_path, app, name):
     path = "/" if "index" in name else "/post"
-    with set_up(tmp_path, app, *SITES[name][1:]) as nginx:
-        for kind, status in (("tight throttle", 429), ("challenge", 429), ("block", 403)):
-            nginx.apply(rule("agent", BROWSER, cause="manual", **RULES[kind]))
+    sheds, *parts = SITES[name]
+    addresses = (f"198.18.0.{n}" for n in count())
+    with set_up(tmp_path, app, *parts) as nginx:
+
+        def refusals(status, ask):
             refused = 0
             # Each is a new client, so that none of the operator's limits is reached.
-            for n in range(20):
+            for n, address in zip(range(20), addresses, strict=False):
                 app.requests.clear()
-                answer = nginx.get(f"{path}?{n}", address=f"198.18.{len(kind)}.{n}")
-                if answer.status == 200:
+                answer = ask(f"{path}?{n}", address=address)
+                if answer.status < 400:
                     continue
                 refused += 1
-                assert (answer.status, app.requests) == (status, []), kind
-                assert answer.headers.get_all("Cache-Control") == ["no-store"], kind
+                assert (answer.status, app.requests) == (status, [])
+                assert answer.headers.get_all("Cache-Control") == ["no-store"]
                 if name.startswith("headers"):
                     assert answer.headers["Strict-Transport-Security"] == "max-age=63072000"
                     assert answer.headers["X-Frame-Options"] == "DENY"
-            assert refused >= 15, kind
+            return refused
+
+        for kind, status in (("tight throttle", 429), ("challenge", 429), ("block", 403)):
+            nginx.apply(rule("agent", BROWSER, cause="manual", **RULES[kind]))
+            assert refusals(status, nginx.get) >= 15, kind
+        nginx.apply(
+            rule("agent", BROWSER, "queue", cause="manual", per_minute=1, pace=1),
+            rule("agent", BROWSER, cause="manual", **RULES["no pass"]),
+        )
+        inside = Visitor(nginx, address="198.18.0.250")
+        inside.enter()
+        assert refusals(429, nginx.get) == 20
+        assert refusals(429, lambda to, **at: nginx.get(f"{TURN_URL}?{to}", method="POST", **at)) > 15
+        assert refusals(429, partial(nginx.get, headers={"Sec-Fetch-Dest": "empty"})) >= 15
+        assert refusals(429, inside.get) == (0 if sheds else 17)

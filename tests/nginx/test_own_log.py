@@ -13,6 +13,7 @@ import pytest
 from botguard.logs.parser import LogParser
 from botguard.model.own_log import ROTATE_BYTES, rotated
 from botguard.model.requests import BACKEND, HAS_PASS, NO_BACKEND, NO_HEADERS, OWN_LOG, RULED
+from botguard.model.rules import TURN_URL
 from botguard.model.text import DAY
 from botguard.nginx.log_file import KEPT_BYTES
 from tests.support.nginx import BROWSER, VISITOR, Nginx, free_port, rule, wait_until
@@ -77,6 +78,21 @@ def test_botguards_refusals_are_told_from_the_sites_own(tmp_path):
     assert seen[:3] == [(403, 0), (200, 0), (429, 0)]
     assert seen[3:8] == [(403, RULED), (429, RULED), (303, 0), (200, HAS_PASS), (429, RULED)]
     assert set(seen[8:]) == {(200, 0), (429, RULED)}
+
+
+def test_a_turn_is_marked_under_any_rule_and_so_is_each_refusal_of_the_queue(nginx):
+    apply(nginx, rule("swarm", "/shop/**", "queue", per_minute=1, pace=1))
+    visitor = Visitor(nginx)
+    visitor.enter("/shop/")
+    visitor.get("/about")
+    for _ in range(4):
+        visitor.get("/shop/")
+    nginx.statuses(3, f"{TURN_URL}?/shop/", method="POST")
+    assert [(r.status, r.marks & ~STATIC) for r in logged(own_path(nginx), 10)] == [
+        *[(429, RULED), (303, 0)],
+        *[(200, HAS_PASS)] * 4,
+        *[(429, RULED | HAS_PASS), (303, 0), (303, 0), (429, RULED)],
+    ]
 
 
 def test_a_current_browser_over_https_would_send_its_headers(tmp_path):

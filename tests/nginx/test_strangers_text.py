@@ -5,6 +5,7 @@ For a longer search: BOTGUARD_FUZZ=5000 pytest tests/nginx/test_strangers_text.p
 
 import json
 import os
+import re
 import time
 from dataclasses import asdict
 
@@ -86,10 +87,11 @@ sources = (
 )
 fields = {
     "source": sources,
-    "action": st.sampled_from(["block", "throttle", "challenge", "allow"]),
+    "action": st.sampled_from(["block", "throttle", "queue", "challenge", "allow"]),
     "cause": st.sampled_from(["limit", "manual"]),
     "per_minute": st.sampled_from([1, 7, 60_000, 0, 60_001]),
     "pass_percent": st.sampled_from([1, 50, 100, 0]),
+    "pace": st.sampled_from([0, 0, 0, 0, 7, -1, 60_001]),
     "pages_only": st.booleans(),
     "bucket": texts,
     "genuine": st.lists(networks, max_size=2),
@@ -123,7 +125,8 @@ def test_whatever_passes_the_validator_is_valid_and_only_botguards_directives(
     files = render(rule_set, config, directory, Layout(shedding=("", "a") * shedding))
 
     assert Program(shared.binary).objection_to(files) == ""
-    assert files.server in (server_text(Layout(), limiting) for limiting in (False, True))
+    rooms = re.findall(r"limit_req zone=botguard_[qr]\d+ burst=\d+ nodelay;", files.server)
+    assert files.server in (server_text(Layout(), limiting, rooms) for limiting in (False, True))
     scratch = shared.folder / "scratch.conf"
     scratch.write_text(files.rules + files.deny + files.limits)
     directives = read_config(scratch)[0].block

@@ -43,12 +43,13 @@ class Visitor:
         return self.post(action_of(page), **request)
 
 
-def aged(nginx, kind, age):
-    """The jar of the usual visitor who was given a pass (p), a turn (t) or a stamp (w) that many
+def aged(nginx, kind, age, address=VISITOR, agent=BROWSER, site=""):
+    """The jar of a visitor who was given a pass (p), a turn (t) or a stamp (w) that many
     seconds ago. It is forged with the secret, so that no test waits."""
     secret = beside(nginx.rules_file, "secret").read_text()
     head = f"{kind}{int(time.time() - age)}" + "0123456789ab" * (kind != "w")
-    bound = f"{head} {VISITOR.rpartition('.')[0]}.  127.0.0.1 {BROWSER}"
+    network = re.match(r"(\d+\.){3}|(\w+:){1,4}", address)[0]
+    bound = f"{head} {network} {site} {site or '127.0.0.1'} {agent}"
     seal = ""
     for part in "123":
         key = sha256(f"{'s' if kind == 'w' else 'p'}{part} {secret}".encode()).hexdigest()
