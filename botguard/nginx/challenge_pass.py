@@ -1,7 +1,7 @@
 """Passes and turns, which nginx makes and checks by itself.
 
-The cookie is HEAD-TICKET-SEAL.SEAL.SEAL.SEAL. The head is p for a pass or t for a turn, the time of
-issue, and a nonce. A seal makes the head good on one network. The newest comes first, so that a
+The cookie is CARD-TICKET-SEAL.SEAL.SEAL.SEAL. The card is p for a pass or t for a turn, the time of
+issue, and a nonce. A seal makes the card good on one network. The newest comes first, so that a
 browser with an IPv4 and an IPv6 address keeps one for each. A ticket makes it good for one URL from
 any network, briefly, and so lets in someone whose network changes with every request. Both are
 bound to the site and the user agent.
@@ -26,19 +26,19 @@ KEPT = "path=/;max-age=100000;httponly;samesite=$botguard_same"
 FRAMED = "none;secure;partitioned"
 
 _HELD = f"$cookie_{COOKIE}"
-_HEAD = r"[pt]\d{10}[\da-f]{12}"
+_CARD = r"[pt]\d{10}[\da-f]{12}"
 
 
 def pass_sections(secret: str, trusted_proxies: Iterable[str]) -> Iterator[str]:
-    """Sets $botguard_held to the head of a good cookie, with a p for a turn that has ended.
+    """Sets $botguard_held to the card of a good cookie, with a p for a turn that has ended.
     $botguard_token is the cookie for a request that $botguard_gets a pass or a turn."""
     yield from _network_maps(trusted_proxies)
-    yield from _head_maps()
+    yield from _card_maps()
     visit = rf"~^(\d{{{TICKET_DIGITS}}})\S*+ (?:{ASKING})?+(.*+)"
     yield regex_map("$msec $request_uri", "$botguard_visit", [(visit, "$1 $2")])
-    yield from digits("p", "$botguard_head $botguard_bound", secret)
-    yield from digits("t", "$botguard_head $botguard_visit", secret)
-    seal, ticket = (f"{digits_of(name)} $botguard_head {_HELD}" for name in "pt")
+    yield from digits("p", "$botguard_card $botguard_bound", secret)
+    yield from digits("t", "$botguard_card $botguard_visit", secret)
+    seal, ticket = (f"{digits_of(name)} $botguard_card {_HELD}" for name in "pt")
     yield regex_map(_HELD, "$botguard_held", [("", "")], "$botguard_held2")
     sealed = [(r"~^(\d+) (\w+) \2-\w{6}-(?:\d{6}\.){0,3}\1\b", "$botguard_kind")]
     yield regex_map(seal, "$botguard_held2", sealed, "$botguard_held3")
@@ -47,7 +47,7 @@ def pass_sections(secret: str, trusted_proxies: Iterable[str]) -> Iterator[str]:
         (rf"~^(t(?={recent(TURN_DIGITS)})\w+)", "$1"),
         (rf"~^.((?={recent(PASS_DIGITS)})\w+)", "p$1"),
     )
-    yield regex_map("$botguard_head $msec 0123456789", "$botguard_kind", ages)
+    yield regex_map("$botguard_card $msec 0123456789", "$botguard_kind", ages)
 
     yield regex_map("$http_x_botguard", "$botguard_same", [("framed", FRAMED)], "lax")
     tokens = (
@@ -59,7 +59,7 @@ def pass_sections(secret: str, trusted_proxies: Iterable[str]) -> Iterator[str]:
         ),
         (r"~^[pt] (\w+) (\d+)", f"{COOKIE}=$1-nought-$2;{KEPT}"),
     )
-    due = f"$botguard_gets $botguard_head {digits_of('p')} {digits_of('t')} $botguard_held {_HELD}"
+    due = f"$botguard_gets $botguard_card {digits_of('p')} {digits_of('t')} $botguard_held {_HELD}"
     yield regex_map(due, "$botguard_token", tokens)
 
 
@@ -87,15 +87,15 @@ def digits_of(name: str) -> str:
     return f"$botguard_{name}1$botguard_{name}2$botguard_{name}3"
 
 
-def _head_maps() -> Iterator[str]:
-    """Sets $botguard_head to the cookie's. A request that gets a pass or a turn has a new one,
-    unless the cookie's is of that kind and period: so a client's choice of head gains nothing."""
-    heads = [
-        (rf"~^{kind} (\d{{{leading}}})\S*+ (?={kind}\1)({_HEAD})-", "$2")
+def _card_maps() -> Iterator[str]:
+    """Sets $botguard_card to the cookie's. A request that gets a pass or a turn has a new one,
+    unless the cookie's is of that kind and period: so a client's choice of card gains nothing."""
+    cards = [
+        (rf"~^{kind} (\d{{{leading}}})\S*+ (?={kind}\1)({_CARD})-", "$2")
         for kind, leading in (("p", PASS_DIGITS), ("t", TURN_DIGITS))
     ]
-    heads += [("~^[pt]", "$botguard_new"), (rf"~^ \S*+ ({_HEAD})-", "$1")]
-    yield regex_map(f"$botguard_gets $msec {_HELD}", "$botguard_head", heads)
+    cards += [("~^[pt]", "$botguard_new"), (rf"~^ \S*+ ({_CARD})-", "$1")]
+    yield regex_map(f"$botguard_gets $msec {_HELD}", "$botguard_card", cards)
     new = [(r"~^(\w+)\S* (.{12})", "$1$2")]
     yield regex_map("$botguard_gets$msec $request_id", "$botguard_new", new)
 

@@ -60,8 +60,8 @@ class Rooms:
         # The stamp's own time, or now if there is none.
         since = [(r"~^(w\d{10})-", "$1"), (r"~^ (\d+)", "w$1")]
         yield regex_map(f"{held} $msec", "$botguard_since", since)
-        yield from digits("s", "$botguard_since $botguard_bound", secret)
-        due = f"$botguard_since-{digits_of('s')}"
+        yield from digits("z", "$botguard_since $botguard_bound", secret)
+        due = f"$botguard_since-{digits_of('z')}"
         yield regex_map(f"{due} {held}", "$botguard_waits", [(r"~^(\S+) \1\z", "$botguard_aged")])
         ages = [(f"~^w{recent(WAITED_DIGITS)}", "new"), (f"~^w{recent(TURN_DIGITS)}", "long")]
         yield regex_map(f"$botguard_since {now}", "$botguard_aged", ages)

@@ -5,6 +5,7 @@ For a longer search: BOTGUARD_SEEDS=200 pytest tests/nginx/test_agrees_with_the_
 
 import os
 import random
+import re
 import time
 from base64 import b64encode
 from collections import Counter
@@ -16,9 +17,14 @@ from botguard.crawlers.directory import CrawlerDirectory
 from botguard.engine.matching import Matcher
 from botguard.model.bots import CATEGORIES
 from botguard.model.requests import HAS_PASS, Request
-from botguard.model.rules import ACTIONS, RuleSet
+from botguard.model.rules import ACTIONS, PASS_PERCENTS, RuleSet
 from botguard.model.sources import KINDS, TRAITS, fingerprint
+from botguard.model.targets import ASSET
 from botguard.nginx.check import screen
+from botguard.nginx.layout import Layout
+from botguard.nginx.own_log import OwnLog
+from botguard.nginx.render import render
+from botguard.settings.schema import Settings
 from tests.support.nginx import BROWSER, Nginx, rule
 from tests.support.passes import aged
 
@@ -49,6 +55,7 @@ AGENTS += ["Mozilla/5.0 Version/15.6 Mobile/15E148 Safari/604.1", "Mozilla/5.0 C
 TARGETS = ["/", "/a.css?v=1", "/shop/a?x=1", "/shop/a?y&filter_a", "/shop/feed/", "/robots.txt"]
 TARGETS += ["/_next/image?url=a", "/b/a", f"/shop/a?{'p&' * 60}", f"/{'a' * 600}.css"]
 STANDING = {"allowed": ("203.0.113.8",), "own": ("203.0.113.9",), "proxies": ("10.0.0.2",)}
+KINDS_OF = Settings().pages.targets()
 SPARED = ("Googlebot", "Seekport")
 EXAMPLES = [a for entry in crawleruseragents.CRAWLER_USER_AGENTS_DATA for a in entry["instances"]]
 
@@ -132,7 +139,7 @@ def met_in_nginx(nginx, request):
 def outcome(request, met):
     """The matcher names the rule that a turn is shown to. nginx then has only the pace to keep."""
     if met.gates and request.marks & HAS_PASS:
-        return f"pace{met.pace}" if met.pace and ".css?" not in request.target else None
+        return f"pace{met.pace}" if met.pace and KINDS_OF.kind(request.target) != ASSET else None
     return str(met.per_minute) if met.action == "throttle" else met.action
 
 
@@ -153,6 +160,18 @@ def test_those_seeds_meet_every_kind_action_and_narrowing(nginx):
     assert {each.source.path for each in met} == {"", *PATHS}
     assert len({each.not_at for each in met}) == 3
     assert {each.source.site for each in met} == {"", *SITES}
+
+
+def test_no_variable_is_defined_twice_which_nginx_would_not_report(nginx):
+    rules = [rule for seed in range(8) for rule in scene(nginx, seed)[0]]
+    rules += (rule("swarm", "/a", "throttle", per_minute=1, pass_percent=n) for n in PASS_PERCENTS)
+    layout = Layout(shedding=("a",), log=OwnLog("log", {"a": "ruf"}))
+    text = render(RuleSet(tuple(rules)), nginx.settings(), CrawlerDirectory(), layout).rules
+    defined = Counter(
+        re.findall(r"(?m)^(?:map|geo|split_clients) .*?(\$\w+) {(?: default|$)", text)
+    )
+    assert len(defined) > 100
+    assert [name for name, times in defined.items() if times > 1] == []
 
 
 def test_every_listed_crawler_is_told_apart_as_the_classifier_does(nginx):

@@ -90,7 +90,9 @@ def test_a_kill_or_a_failure_at_each_step(nginx, fault):
 
 @pytest.mark.parametrize("fault", [die, fail])
 @pytest.mark.parametrize("queues", [(1, 0), (0, 1)], ids=["a queue goes", "a queue comes"])
-def test_the_same_while_the_limits_file_and_the_server_file_change_their_zones(start, fault, queues):
+def test_the_same_while_the_limits_file_and_the_server_file_change_their_zones(
+    start, fault, queues
+):
     nginx = start(http="limit_req_zone $host zone=own:1m rate=999r/s;")
     own = f"limit_req zone=own burst=99; include {nginx.limits_file}; location"
     nginx.config.write_text(nginx.config.read_text().replace("location", own))

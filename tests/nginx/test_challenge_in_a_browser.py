@@ -1,15 +1,18 @@
-"""The challenge in real Chromium. Each test reads what nginx answered from its access log."""
+"""The gate and the queue in real Chromium. Each test reads what nginx answered from its access log."""
 
 import re
+import time
 from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from botguard.model.rules import TURN_URL
 from tests.support.chromium import OFFLINE, chromium_binary
 from tests.support.nginx import Nginx, rule, wait_until
 
 LONG_PAGE = '<!doctype html><p>Welcome<div style="height:5000px"></div><h2 id="end">The end</h2>'
+ODD = "?a=1&copy=2&reg=3&not&b[]=%20&amp;"
 HELP = "allow cookies"
 
 
@@ -19,7 +22,8 @@ def gated(tmp_path_factory):
     with Nginx(tmp_path_factory.mktemp("nginx"), http=strict) as nginx:
         (nginx.root / "page").write_text(LONG_PAGE)
         # The browser comes from loopback, which as a proxy stands for visitors.
-        nginx.apply(rule("swarm", "/shop/**", "challenge"), proxies=["127.0.0.1"])
+        queue = rule("swarm", "/sale/**", "queue", per_minute=60_000)
+        nginx.apply(rule("swarm", "/shop/**", "challenge"), queue, proxies=["127.0.0.1"])
         yield nginx
 
 
@@ -65,11 +69,43 @@ def answers(nginx, page, target):
     return [int(status) for status in re.findall(line, nginx.access_log.read_text())]
 
 
-def test_chromium_passes_unaided_and_only_once(gated, page):
-    visit(page, f"{gated.url}/shop/unaided?a=1")
-    visit(page, f"{gated.url}/shop/next")
-    assert answers(gated, page, "/shop/unaided?a=1") == [429, 200]
-    assert answers(gated, page, "/shop/next") == [200]
+@pytest.mark.parametrize("door", ["shop", "sale"])
+def test_chromium_passes_unaided_and_only_once(gated, page, door):
+    visit(page, f"{gated.url}/{door}/unaided{ODD}#end")
+    assert page.url.endswith(f"/{door}/unaided{ODD}#end")
+    visit(page, f"{gated.url}/{door}/next")
+    assert answers(gated, page, f"/{door}/unaided{ODD}") == [429, 200]
+    assert answers(gated, page, f"/{door}/next") == [200]
+
+
+@pytest.mark.parametrize("scripts", [True, False], ids=["with JavaScript", "without"])
+def test_a_visitor_at_a_full_queue_gets_in_unaided_once_there_is_room(nginx, browser, scripts):
+    nginx.apply(rule("swarm", "/**", "queue", cause="manual", per_minute=1))
+    nginx.statuses(3, TURN_URL, method="POST")
+    with browser.new_context(java_script_enabled=scripts) as context:
+        page = context.new_page()
+        with page.expect_response(lambda answer: TURN_URL in answer.url) as refusal:
+            visit(page, f"{nginx.url}/sale{ODD}#end", "This site is busy")
+            if not scripts:
+                page.get_by_role("button", name="Continue").click()
+        assert refusal.value.status == 429
+        nginx.apply(rule("swarm", "/**", "queue", cause="manual", per_minute=60_000))
+        page.get_by_text("Welcome").wait_for(state="visible")
+        assert page.url == f"{nginx.url}/sale{ODD}" + "#end" * scripts
+
+
+@pytest.mark.parametrize("scripts", [True, False], ids=["with JavaScript", "without"])
+def test_a_page_over_the_pace_tries_again_by_itself(nginx, browser, scripts):
+    nginx.apply(rule("swarm", "/**", "challenge", cause="manual", pace=19))
+    with browser.new_context(java_script_enabled=scripts) as context:
+        page = context.new_page()
+        visit(page, f"{nginx.url}/first", "Welcome" if scripts else HELP)
+        if not scripts:
+            page.get_by_role("button", name="Continue").click()
+        wait_until(lambda: page.goto(f"{nginx.url}/{time.time()}{ODD}#end").status == 429)
+        url = page.url
+        page.get_by_text("Welcome").wait_for(state="visible")
+        assert page.url == (url if scripts else url.removesuffix("#end"))
 
 
 def test_a_link_to_a_fragment_lands_on_it_and_back_goes_back(gated, page):
@@ -115,13 +151,14 @@ def test_a_frame_in_another_site_gets_in(gated, start, page):
     page.frame_locator("iframe").get_by_text("Welcome").wait_for(state="visible")
 
 
-def test_without_javascript_the_button_is_the_way_in(gated, browser):
+@pytest.mark.parametrize("door", ["shop", "sale"])
+def test_without_javascript_the_button_is_the_way_in(gated, browser, door):
     with browser.new_context(java_script_enabled=False) as context:
         page = context.new_page()
-        visit(page, f"{gated.url}/shop/plain?a=1&b[]=%20", HELP)
+        visit(page, f"{gated.url}/{door}/plain{ODD}", HELP)
         page.get_by_role("button", name="Continue").click()
         page.get_by_text("Welcome").wait_for(state="visible")
-        assert answers(gated, page, "/shop/plain?a=1&b[]=%20") == [429, 200]
+        assert answers(gated, page, f"/{door}/plain{ODD}") == [429, 200]
 
 
 def test_with_cookies_blocked_there_is_a_message_and_no_loop(gated, chromium, tmp_path):

@@ -229,7 +229,7 @@ def test_no_rule_weakens_or_runs_anything_of_the_operators(tmp_path, app, name):
                 if kind == "allow":
                     assert [each.status for each in answers] == [each.status for each in usual]
                 if kind == "paced queue":  # whoever is in is served as ever
-                    assert served(answers) == served(usual), request
+                    assert reached[request] == usually_reached[request], request
         # The last visit shows that others meet the site as it was, beside a throttle.
         nginx.apply(rule("client", "192.0.2.1", "throttle", per_minute=1))
         for request, (answers, reached) in visit(nginx, app, addresses).items():
@@ -272,6 +272,8 @@ def test_a_refusal_is_answered_by_nginx_alone_and_is_never_cacheable(tmp_path, a
         inside = Visitor(nginx, address="198.18.0.250")
         inside.enter()
         assert refusals(429, nginx.get) == 20
-        assert refusals(429, lambda to, **at: nginx.get(f"{TURN_URL}?{to}", method="POST", **at)) > 15
+        assert (
+            refusals(429, lambda to, **at: nginx.get(f"{TURN_URL}?{to}", method="POST", **at)) > 15
+        )
         assert refusals(429, partial(nginx.get, headers={"Sec-Fetch-Dest": "empty"})) >= 15
         assert refusals(429, inside.get) == (0 if sheds else 17)

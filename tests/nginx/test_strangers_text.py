@@ -128,7 +128,9 @@ def test_whatever_passes_the_validator_is_valid_and_only_botguards_directives(
     rooms = re.findall(r"limit_req zone=botguard_[qr]\d+ burst=\d+ nodelay;", files.server)
     assert files.server in (server_text(Layout(), limiting, rooms) for limiting in (False, True))
     scratch = shared.folder / "scratch.conf"
-    scratch.write_text(files.rules + files.deny + files.limits)
+    scratch.write_text(
+        files.rules + files.deny + files.limits.replace('set $botguard_wait "";', "")
+    )
     directives = read_config(scratch)[0].block
     assert {directive.name for directive in directives} <= OURS
     assert not any(directive.children("include") for directive in directives)

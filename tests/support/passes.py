@@ -52,7 +52,7 @@ def aged(nginx, kind, age, address=VISITOR, agent=BROWSER, site=""):
     bound = f"{head} {network} {site} {site or '127.0.0.1'} {agent}"
     seal = ""
     for part in "123":
-        key = sha256(f"{'s' if kind == 'w' else 'p'}{part} {secret}".encode()).hexdigest()
+        key = sha256(f"{'z' if kind == 'w' else 'p'}{part} {secret}".encode()).hexdigest()
         hashed = _murmur2(f"{key[:16]} {bound} {key[16:32]}".encode())
         seal += f"{min(hashed // (0xFFFFFFFF // 100), 99):02}"
     return (

@@ -16,7 +16,8 @@ TAIL_BYTES = 256 * 1024
 _ODD_SHARE = 0.05  # of lines; a few always come from scanners and crashes
 
 _TIMED_FORMAT = """\
-With it, botguard can tell a costly page from a cheap one. Run `sudo botguard setup --own-log`,
+Without it, botguard cannot tell a costly page from a cheap one. It also sees an overload later:
+only by 499s, 502s, 504s and the run queue. Run `sudo botguard setup --own-log`,
 or add it to your own log. In nginx's http block:
   log_format timed '$remote_addr - $remote_user [$time_local] '
       '"$request" $status $body_bytes_sent "$http_referer" '

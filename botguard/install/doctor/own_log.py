@@ -17,7 +17,14 @@ _REMOVE = "Run sudo botguard setup, or remove that include."
 
 
 def check_own_log(logs: Logs, nginx: Instance | None) -> Iterator[Finding]:
-    if not logs.own or not nginx:
+    if not nginx:
+        return
+    if not logs.own:
+        summary = (
+            "botguard's own log is off, so it cannot see who holds a pass or a turn. "
+            "The gate and the queue still work."
+        )
+        yield Finding("note", summary, "To turn it on, run: sudo botguard setup --own-log")
         return
     places = LogPlaces(nginx.site, logs.own_also)
     coverage = Coverage(places, nginx)
