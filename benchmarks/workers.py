@@ -23,8 +23,11 @@ UPGRADE = b"Connection: upgrade\r\nUpgrade: websocket\r\n\r\n"
 
 
 def hold_websockets(listener: socket.socket) -> None:
-    held = []
+    held: list[socket.socket] = []
     while True:
+        for closed in select.select(held, [], [], 0)[0]:
+            held.remove(closed)
+            closed.close()
         held.append(connection := listener.accept()[0])
         connection.recv(4096)
         connection.sendall(b"HTTP/1.1 101 Switching Protocols\r\n" + UPGRADE)
@@ -59,7 +62,9 @@ def main(minutes: float, every: float) -> bool:
                     websockets.append(open_websocket(nginx))
                 cut = select.select(websockets, [], [], 0)[0]
                 cutting += bool(cut)
-                websockets = [open_websocket(nginx) if each in cut else each for each in websockets]
+                for each in cut:
+                    each.close()
+                    websockets[websockets.index(each)] = open_websocket(nginx)
                 workers = psutil.Process(nginx.process.pid).children()
                 most_workers = max(most_workers, len(workers))
                 most_bytes = max(most_bytes, sum(each.memory_full_info().pss for each in workers))
