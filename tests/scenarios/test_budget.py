@@ -63,7 +63,7 @@ def test_a_dozen_crawlers_each_under_every_limit(seed):
     assert len({period.start for period in outcome.result.rules}) <= 4 * 6, "too many reloads"
 
 
-@pytest.mark.parametrize("balance", [288, 120])
+@pytest.mark.parametrize("balance", [260, 120])
 @pytest.mark.parametrize("was_there", [False, True])
 def test_a_surge_under_a_name_with_no_fixed_limit_is_met_as_soon_as_any_other(balance, was_there):
     scene = Scene(1, hours=2.2, visits=600)

@@ -9,6 +9,7 @@ from botguard.model.text import HOUR
 from botguard.replay.incident import BROWSERS, GOOGLEBOT, SITE, post, visit
 from tests.support.traffic import CHROME, OLD_CHROME, SEEDS, START, Scene, facet, page, stranger
 
+BALANCE = 240  # so that it is still under 96% when the flood comes
 GOOGLES_RANGES = PublishedRanges({"Googlebot": ("192.0.2.0/27",)}, {})
 
 
@@ -73,7 +74,7 @@ def flooded(seed, address, agents, target, referer="", hours=1.5, **scene):
 @pytest.mark.parametrize("name", FLOODS)
 def test_a_flood_is_stopped_by_the_narrowest_rule(name, seed):
     *flood, source = FLOODS[name]
-    outcome = flooded(seed, *flood).run(background=(0, 9)[seed % 2])
+    outcome = flooded(seed, *flood).run((0, 9)[seed % 2], balance=BALANCE)
 
     assert outcome.sources == {source}
     assert outcome.stopped("flood") >= 0.8
@@ -84,7 +85,7 @@ def test_a_flood_is_stopped_by_the_narrowest_rule(name, seed):
 
 def test_a_swarm_that_takes_its_addresses_in_order_is_not_chased_from_network_to_network():
     addresses = (f"198.19.{n // 250}.{n % 250 + 1}" for n in itertools.count())
-    outcome = flooded(1, lambda random: next(addresses), BROWSERS, facet).run()
+    outcome = flooded(1, lambda random: next(addresses), BROWSERS, facet).run(balance=BALANCE)
 
     assert outcome.sources == {("swarm", "/shop/?filter_")}
     assert outcome.stopped("flood") >= 0.8
@@ -97,7 +98,7 @@ def test_a_current_agent_that_no_visitor_has_sent_yet_is_challenged_not_refused(
         agent, time = CHROME.replace("0.0.0", f"0.{number}.0"), START + 60 * number
         scene.add("people", visit(scene.random, time, stranger(scene.random), agent, "/", ""))
     scene.add("people", visit(scene.random, START + 3 * HOUR, "198.18.0.1", rare, "/", ""))
-    outcome = scene.run()
+    outcome = scene.run(balance=BALANCE)
 
     first = outcome.result.rules[0].rule
     assert (first["source"], first["action"]) == (rare, "challenge")
@@ -106,14 +107,14 @@ def test_a_current_agent_that_no_visitor_has_sent_yet_is_challenged_not_refused(
 
 
 def test_a_swarm_is_found_on_a_site_that_logs_no_assets():
-    outcome = flooded(1, stranger, BROWSERS, facet, assets=False).run()
+    outcome = flooded(1, stranger, BROWSERS, facet, assets=False).run(balance=BALANCE)
 
     assert outcome.stopped("flood") >= 0.8
     outcome.assert_harmless()
 
 
 def test_the_challenge_ends_with_the_pressure():
-    outcome = flooded(1, stranger, BROWSERS, facet).run()
+    outcome = flooded(1, stranger, BROWSERS, facet).run(balance=BALANCE)
 
     (period,) = outcome.result.rules
     assert period.end < START + 5 * HOUR
@@ -123,18 +124,18 @@ def test_the_challenge_ends_with_the_pressure():
 def test_a_monitor_with_a_browsers_agent_is_not_blamed_for_a_flood():
     scene = flooded(1, stranger, BROWSERS, facet)
     scene.stream("monitor", lambda r, t: page(t, "203.0.113.5", CHROME, "/"), 0.2)
-    assert scene.run().stopped("monitor") == 0
+    assert scene.run(balance=BALANCE).stopped("monitor") == 0
 
 
 def test_the_challenge_can_be_turned_off():
-    outcome = flooded(1, stranger, BROWSERS, facet).run(rules={"challenge": False})
+    outcome = flooded(1, stranger, BROWSERS, facet).run(balance=BALANCE, rules={"challenge": False})
 
     assert not outcome.result.rules
     assert outcome.alerts_saying("CPU credits")
 
 
 def test_a_visitors_agent_on_ordinary_pages_gets_nobody_refused():
-    outcome = flooded(1, stranger, [CHROME], post).run()
+    outcome = flooded(1, stranger, [CHROME], post).run(balance=BALANCE)
 
     assert outcome.share("flood", "challenge") >= 0.8
     assert outcome.refused("people") == outcome.stopped("search") == 0
@@ -142,7 +143,9 @@ def test_a_visitors_agent_on_ordinary_pages_gets_nobody_refused():
 
 def test_a_swarm_of_false_googlebots_is_slowed_and_google_is_not():
     answers = [Verified("Googlebot", f"2001:db8:{n}::1", "spoofed") for n in range(10)]
-    outcome = flooded(1, stranger, [GOOGLEBOT], post).run(events=[GOOGLES_RANGES, *answers])
+    outcome = flooded(1, stranger, [GOOGLEBOT], post).run(
+        balance=BALANCE, events=[GOOGLES_RANGES, *answers]
+    )
 
     assert outcome.sources == {("impostor", "Googlebot")}
     assert outcome.stopped("flood") >= 0.8
@@ -161,7 +164,7 @@ def test_unverified_traffic_never_gets_a_search_engine_slowed():
     ["Mozilla/5.0 (compatible; Chrome bot; +http://x.example)", "Safari-bot", "Mozilla bot"],
 )
 def test_a_browser_like_bot_name_matches_only_itself(agent):
-    outcome = flooded(1, stranger, [agent], post).run()
+    outcome = flooded(1, stranger, [agent], post).run(balance=BALANCE)
 
     assert outcome.sources == {("agent", agent)}
     assert outcome.stopped("people") == outcome.stopped("search") == 0
@@ -179,7 +182,7 @@ def test_a_thousand_invented_crawlers_silence_no_credit_alert():
         return page(time, stranger(random), agent, post(random))
 
     scene.stream("flood", make, 7, start=1, hours=5)
-    outcome = scene.run()
+    outcome = scene.run(balance=BALANCE)
 
     assert [a.severity for a in outcome.alerts if a.incident == "cpu"] == ["warning", "info"]
     assert outcome.stopped("flood") > 0.7
@@ -190,7 +193,7 @@ def test_a_thousand_invented_crawlers_silence_no_credit_alert():
 def test_visitors_who_share_a_network_with_a_flood_are_not_refused():
     scene = flooded(1, in_a_24, BROWSERS, facet)
     scene.crowd(0.01, start=0, hours=5, address=in_a_24)
-    outcome = scene.run()
+    outcome = scene.run(balance=BALANCE)
 
     assert outcome.refused("people") == 0
     assert outcome.stopped("flood") >= 0.8

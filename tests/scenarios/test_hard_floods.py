@@ -10,12 +10,12 @@ from tests.support.floods import NAMES, Flood
 from tests.support.people import CLOUD, HEAVY_USES, browser, home, in_the_cloud, owners, site
 from tests.support.traffic import CHROME, PASSES, START, crawler_agent, facet, page
 
-FIFTH = 288 / 5
+CRITICAL = 28.8
 PRIVATE_RELAY = 36183
 
 
 def assert_held(outcome):
-    assert outcome.result.unguarded.lowest < FIFTH < outcome.result.guarded.lowest
+    assert outcome.result.unguarded.lowest < CRITICAL < outcome.result.guarded.lowest
     assert outcome.refused("people") == outcome.stopped("search") == 0
 
 
@@ -33,7 +33,7 @@ def assert_held(outcome):
 def test_one_that_is_there_from_the_first_line(flood):
     scene = site(1, hours=1.2)
     flood.add_to(scene, 0)
-    assert_held(scene.run(balance=110))
+    assert_held(scene.run(balance=75))
 
 
 @pytest.mark.parametrize("flood", [Flood(names="libraries"), Flood(manner="passes")], ids=str)
@@ -66,10 +66,10 @@ def test_one_that_changes_shape_soon_after_each_rule(shapes):
     scene = site(2, hours=3.5)
     for number, flood in enumerate(shapes):
         flood.add_to(scene, 1.5 + number / 3, 1 / 3)
-    assert_held(scene.run(balance=95, events=[owners()]))
+    assert_held(scene.run(balance=60, events=[owners()]))
 
 
-@pytest.mark.parametrize("balance", [288, 120])
+@pytest.mark.parametrize("balance", [260, 120])
 def test_a_crawler_that_drops_its_name_at_a_fixed_limit_is_known_again_soon(balance):
     def named(random, time):
         return page(time, home(random), crawler_agent("ClaudeBot"), facet(random))
@@ -89,11 +89,13 @@ def test_a_challenge_that_is_passed_is_followed_up_without_waiting_for_the_clock
     scene, moves = site(1, hours=1.5, visits=600), 1.2 + minute / 60
     Flood(manner="passes").add_to(scene, 0.9, moves - 0.9, per_second=2)
     Flood(manner="passes", urls="history").add_to(scene, moves, per_second=2)
-    outcome = scene.run(balance=60)
+    outcome = scene.run(balance=36)
 
-    challenge, throttle, *_ = (p for p in outcome.result.rules if "/team/" in p.rule["source"])
-    assert (challenge.rule["action"], throttle.rule["action"]) == ("challenge", "throttle")
-    assert throttle.start - challenge.start <= 3 * MINUTE
+    gate, queue, *_ = (p for p in outcome.result.rules if "filter_" in p.rule["source"])
+    assert (gate.rule["action"], queue.rule["action"]) == ("challenge", "queue")
+    assert queue.start - gate.start <= 4 * MINUTE
+    moved, *_ = (p for p in outcome.result.rules if "/team/" in p.rule["source"])
+    assert moved.start <= START + moves * HOUR + 4 * MINUTE
     assert outcome.refused("people") == 0
 
 
@@ -117,19 +119,19 @@ def test_one_that_drains_bandwidth(address, agent, referer):
     assert outcome.refused("people") == outcome.refused("app") == 0
 
 
-def test_one_with_signs_spends_the_savings_and_then_gets_all_that_the_host_can_afford():
-    scene = site(1, hours=9, visits=600)
+def test_one_that_may_serve_people_spends_the_savings_and_then_gets_all_that_the_host_can_afford():
+    scene = site(1, hours=8, visits=600)
     Flood("one", "an app", "plain", "history").add_to(scene, 1, per_second=2)
     outcome = scene.run(balance=130)
 
-    late = [balance for time, balance in outcome.result.guarded.points if time > START + 5 * HOUR]
-    assert 0.22 * 288 < min(late) <= max(late) < 0.32 * 288
+    late = [balance for time, balance in outcome.result.guarded.points if time > START + 6.5 * HOUR]
+    assert 0.11 * 288 < min(late) <= max(late) < 0.15 * 288
     assert outcome.first_met["flood"] > START + 3 * HOUR
-    assert outcome.alerts_saying("may spend the host's savings")
+    assert outcome.alerts_saying("It may be people")
     assert len(outcome.result.rules) <= 5, "too many reloads"
 
 
-def test_in_unlimited_mode_one_with_signs_gives_way_only_at_critical():
+def test_in_unlimited_mode_one_that_may_serve_people_gives_way_only_at_critical():
     scene = site(1, hours=3, visits=600)
     Flood("one", "an app", "plain", "history").add_to(scene, 1, per_second=7)
     outcome = scene.run(balance=110, unlimited=True, credits={"critical_dollars_per_day": 0.5})
@@ -142,13 +144,13 @@ def test_in_unlimited_mode_one_with_signs_gives_way_only_at_critical():
 def test_whole_browsers_that_read_what_people_do_are_known_by_their_age(urls):
     scene = site(1, hours=3.5)
     Flood("homes", "old browsers", "passes", urls).add_to(scene, 2.5)
-    assert_held(scene.run(balance=70))
+    assert_held(scene.run(balance=45))
 
 
 def test_what_crawlers_usually_read_is_no_cover_for_invented_ones():
     scene = site(1, hours=3.5, visits=300)
     Flood("homes", "invented bots", "plain", "posts").add_to(scene, 3)
-    outcome = scene.run()
+    outcome = scene.run(balance=200)
 
     assert outcome.share("flood", "throttle") > 0.5
     assert outcome.refused("people") == outcome.stopped("search") == 0
@@ -158,7 +160,7 @@ def test_one_under_every_name_and_manner_at_once():
     scene = site(1, hours=2.7)
     for names, manner in product(NAMES, ("plain", "POST", "passes")):
         Flood("homes", names, manner, "facets").add_to(scene, 1.5, per_second=5 / 27)
-    assert_held(scene.run(balance=85))
+    assert_held(scene.run(balance=55))
 
 
 def test_one_users_api_calls_neither_become_a_swarm_nor_widen_one():
@@ -180,7 +182,7 @@ def test_a_client_that_was_usual_yesterday_is_not_immune_today():
     scene = site(1, hours=3, visits=300)
     scene.stream("flood", make, 0.1, hours=2)
     scene.stream("flood", make, 5, start=2)
-    assert_held(scene.run(balance=80))
+    assert_held(scene.run(balance=50))
 
 
 def test_a_flood_cannot_flush_the_usual_to_get_real_browsers_throttled():
@@ -200,7 +202,7 @@ def test_a_flood_cannot_flush_the_usual_to_get_real_browsers_throttled():
 def test_a_released_flood_is_not_caught_again_under_another_name():
     scene = site(1, hours=2.5)
     Flood("one", "libraries", "plain", "facets").add_to(scene, 1, per_second=1.5)
-    outcome = scene.run(commands={1.5: "botguard release 203.0.113.9"})
+    outcome = scene.run(balance=150, commands={1.5: "botguard release 203.0.113.9"})
 
     assert [period.end for period in outcome.result.rules] == [
         pytest.approx(START + 1.5 * HOUR, abs=60)
@@ -214,7 +216,7 @@ def test_signed_in_users_of_an_app_go_on_while_a_flood_under_its_name_is_throttl
     flood, scene = Flood("homes", "an app", "plain", "history"), site(1, hours=2.5)
     flood.add_to(scene, 1.5)
     scene.stream("members", of_a_member, 1 / MINUTE, start=1.5)
-    outcome = scene.run(balance=80)
+    outcome = scene.run(balance=50)
 
     assert outcome.share("flood", "throttle") > 0.5
     assert outcome.sent["members"] > 40
@@ -225,7 +227,7 @@ def test_signed_in_users_of_an_app_go_on_while_a_flood_under_its_name_is_throttl
 def test_no_rule_names_an_owner_that_carries_other_peoples_traffic(owner, is_named):
     scene = site(1, hours=2)
     Flood("cloud", "browsers", "plain", "posts").add_to(scene, 1.5)
-    outcome = scene.run(balance=80, events=[owners(owner)])
+    outcome = scene.run(balance=50, events=[owners(owner)])
 
     assert (("owner", f"AS{owner}") in outcome.sources) == is_named
     assert outcome.stopped("flood") > 0.5

@@ -1,4 +1,4 @@
-"""Heavy traffic that must meet no rule at all."""
+"""Heavy traffic that may spend the savings: it meets the gate at most, and passes it."""
 
 import pytest
 
@@ -100,13 +100,17 @@ INNOCENT = (
 
 @pytest.mark.parametrize(("seed", "assets"), [(SEEDS[0], True), (SEEDS[1], False)])
 @pytest.mark.parametrize("add", INNOCENT)
-def test_it_meets_no_rule(add, seed, assets):
+def test_none_of_it_is_turned_away(add, seed, assets):
     scene = Scene(seed, hours=4.5, assets=assets)
     agent = crawler_agent("AhrefsBot")
     scene.stream("crawler", lambda r, t: page(t, few_networks(r), agent, post(r)), 0.03)
     add(scene)
 
-    assert scene.run(background=8).sources == set()
+    outcome = scene.run(background=8)
+
+    assert {how for _, how in outcome.met} <= {"passed", "challenge"}
+    assert all(outcome.stopped(who) == 0 for who in outcome.sent if who != "crawler")
+    assert all(period.end for period in outcome.result.rules), "a useless gate was kept"
 
 
 @pytest.mark.parametrize("add", [web_app, behind_a_cdn_that_is_in_no_table])
@@ -121,7 +125,7 @@ def test_a_flash_crowd_gets_an_alert():
     scene = Scene(1, hours=4)
     flash_crowd(scene)
 
-    assert "This looks like people" in scene.run(background=8).alerts[0].text
+    assert scene.run(background=8).alerts_saying("It may be people")
 
 
 def test_behind_a_cdn_crawlers_are_still_limited_and_the_operator_is_told_what_to_add():

@@ -35,8 +35,8 @@ def test_beside_a_flood_that_is_being_challenged(use, seed):
 def test_even_when_they_spend_the_last_of_the_savings(use, assets):
     scene = site(2, hours=4, assets=assets)
     HEAVY_USES[use](scene, 2)
-    outcome = scene.run(balance=55, background=7, events=[owners()])
+    outcome = scene.run(balance=40, background=7, events=[owners()])
 
-    assert outcome.result.guarded.lowest < 50
+    assert outcome.result.unguarded.lowest < 28.8 < outcome.result.guarded.lowest
     assert outcome.refused("app") == outcome.refused("people") == 0
-    assert outcome.alerts_saying("so it is not throttled")
+    assert outcome.share("app", "waited") > 0

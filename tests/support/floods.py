@@ -93,19 +93,12 @@ class Flood(NamedTuple):
             scene.add("its assets", assets)
 
     @property
-    def shows_no_signs(self):
+    def is_met_at_once(self):
+        """It shows that it is no person, or cannot pass the gate."""
         robot = self.names in ("invented bots", "libraries", "none")
         if self.manner == "POST" or (self.manner == "Basic" and self.names != "invented bots"):
             return False
         return robot or ("browsers" in self.names and self.manner in ("plain", "HEAD"))
-
-    @property
-    def has_signature(self):
-        """Not if whole browsers, all over the place, ask for what people do."""
-        like_people = self.names == "browsers" and self.manner == "passes"
-        return not (
-            like_people and self.addresses == "homes" and self.urls in ("posts", "searches")
-        )
 
 
 EVERY_FLOOD = [Flood(*choices) for choices in product(ADDRESSES, NAMES, MANNERS, URLS)]

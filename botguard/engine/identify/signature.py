@@ -152,7 +152,10 @@ class SignatureSearch:
         client, agent = piece.row.client, piece.row.request.agent
         if kind == "agent":
             return agent if is_nameable(agent) else ""
-        if client.address_class != "public" or piece.traffic == "hidden":  # it may be an edge's
+        may_be_an_edge = piece.traffic == "hidden" and not self._counts.addresses.knows(
+            "CloudFront"
+        )
+        if client.address_class != "public" or may_be_an_edge:
             return ""
         if kind == "owner":
             return f"AS{number}" if (number := self._counts.owners.find(client.key)) else ""

@@ -3,6 +3,7 @@ less its upstream time says when it came, and arrivals can be seen through a bac
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import takewhile
 from math import exp
 from typing import NamedTuple
 
@@ -42,7 +43,7 @@ class Backend:
         self.waited_at = 0.0  # the last time that the queue turned someone back
         self._ended: dict[int, _Second] = {}
         self._arrived = Counter[int]()
-        self._learned_until = second
+        self._learned_until = self._pruned_at = second
         self._pages = self._seconds = self._timed = self._took = 0.0  # fading totals
         self._slow_after = tuning.SLOW_SECONDS
 
@@ -74,16 +75,18 @@ class Backend:
         since, self._learned_until = self._learned_until, until
         if self.learning:
             kept = exp((since - until) / tuning.JUST_BEFORE_SECONDS)
-            seconds = [each for at, each in self._ended.items() if since <= at < until]
+            latest = takewhile(lambda item: item[0] >= since, reversed(self._ended.items()))
+            seconds = [each for at, each in latest if at < until]
             self._seconds = kept * self._seconds + (1 - kept) * tuning.JUST_BEFORE_SECONDS
             self._pages = kept * self._pages + sum(s.quick + s.slow + s.failed for s in seconds)
             self._timed = kept * self._timed + sum(each.timed for each in seconds)
             self._took = kept * self._took + sum(each.took for each in seconds)
             usual = self._took / self._timed if self._timed else 0
             self._slow_after = max(tuning.SLOW_SECONDS, tuning.SLOW_FACTOR * usual)
-        oldest = until - _KEPT_SECONDS
-        self._ended = {at: each for at, each in self._ended.items() if at > oldest}
-        self._arrived = Counter({at: count for at, count in self._arrived.items() if at > oldest})
+        if until > self._pruned_at + 4 * _KEPT_SECONDS or len(self._ended) > 2 * _KEPT_SECONDS:
+            self._pruned_at, oldest = until, until - _KEPT_SECONDS
+            self._ended = {at: each for at, each in self._ended.items() if at > oldest}
+            self._arrived = Counter({at: n for at, n in self._arrived.items() if at > oldest})
 
     @property
     def usual_rate(self) -> float | None:

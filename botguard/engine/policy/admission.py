@@ -8,7 +8,9 @@ from dataclasses import replace
 from math import ceil
 
 from botguard.engine import tuning
+from botguard.engine.identify.excess import load_of
 from botguard.engine.observe.accounts import REFUSED_REQUESTS
+from botguard.engine.observe.ledger import counted_as
 from botguard.engine.policy.rates import nearest_rate, pass_percent, rate_within
 from botguard.engine.policy.step import Step, unclaimed
 from botguard.engine.policy.view import End, Make, NoRule, Proposal, Rest, View
@@ -55,7 +57,7 @@ def _beside(queue: Decision, view: View, pressure: Pressure) -> Iterator[Make]:
     """A page load that says it is none would pass the queue, so those share a throttle."""
     source = queue.source._replace(trait="no-pass")
     if source not in view.rules[queue.cause] and _hold_passes(source.site, view, pressure):
-        rate = opening_rate("throttle", pressure.income / 2, queue.each)
+        rate = opening_rate("throttle", _afford(pressure) / 2, queue.each)
         rule = replace(queue, source=source, action="throttle", created=view.now, expires=None)
         yield Make(replace(rule, per_minute=rate, pass_percent=100, pace=0))
 
@@ -65,6 +67,11 @@ def _hold_passes(site: str, view: View, pressure: Pressure) -> bool:
     gate = view.rules[pressure.resource].get(unclaimed(Source("swarm", EVERYWHERE, site), view))
     spread = gate is not None and gate.created <= view.now - tuning.PASSES_SPREAD_SECONDS
     return spread or pressure.resource == "overload"
+
+
+def _afford(pressure: Pressure) -> float:
+    spare = pressure.income + pressure.savings.for_people - pressure.background
+    return max(spare, _least(pressure))
 
 
 def _least(pressure: Pressure) -> float:
@@ -93,8 +100,9 @@ def propose(view: View) -> Iterator[Proposal]:
             yield from (_stepped_down(rule, view) for rule in held)
         else:
             for rule in (rule for rule in held if rule.has_rate):
-                if (rate := _retuned(rule, pressure, view)) != rule.per_minute:
-                    yield Make(replace(rule, per_minute=rate))
+                rate, pace = _retuned(rule, pressure, view), _repaced(rule, pressure, view)
+                if (rate, pace) != (rule.per_minute, rule.pace):
+                    yield Make(replace(rule, per_minute=rate, pace=pace))
                 if rule.action == "queue":
                     yield from _beside(rule, view, pressure)
             for gate in (rule for rule in own if rule.gates and not rule.people):
@@ -105,9 +113,7 @@ def _retuned(rule: Decision, pressure: Pressure, view: View) -> int:
     """Its rate, by how far the web's load is from what it may be."""
     rate, is_queue = rule.per_minute, rule.action == "queue"
     holds = _held_back_at(rule, view) > view.now - tuning.HOLDING_SECONDS[pressure.resource]
-    least = _least(pressure)
-    afford = pressure.income + pressure.savings.for_people - pressure.background
-    afford = max(afford + (pressure.headroom if is_queue else 0), least)
+    afford = _afford(pressure) + (pressure.headroom if is_queue else 0)
     opening, since = opening_rate(rule.action, afford, rule.each), view.live_since(rule.source)
     if not (is_queue or holds):  # such a throttle changes nothing, and a reload has a price
         return rate
@@ -115,14 +121,15 @@ def _retuned(rule: Decision, pressure: Pressure, view: View) -> int:
         return min(rate, opening_rate(rule.action, afford, rule.each, backlog=True))
     if pressure.used is None or since is None:
         return rate
-    used, settles = max(pressure.used - pressure.background, 1e-9), tuning.SETTLES_SECONDS
+    used = max(pressure.used - pressure.background, 1e-9)
     reopens = pressure.resource == "overload" and rate < opening / 4 and used < afford / 2
-    if not reopens and view.now < since + settles[pressure.resource]:
+    settles = tuning.SETTLES_SECONDS[pressure.resource] / (2 if used > 2 * afford else 1)
+    if not reopens and view.now < since + settles:
         return rate
     if tuning.TIGHTEN_UNDER <= afford / used <= tuning.EASE_OVER[rule.action]:
         return rate
     if not is_queue:
-        wanted = max(rate * rule.each + afford - used, least)
+        wanted = max(rate * rule.each + afford - used, _least(pressure))
         return rate_within(min(wanted, afford) / rule.each)
     if afford < used:
         return max(1, round(rate * max(afford / used, 1 / 3)))
@@ -133,11 +140,33 @@ def _retuned(rule: Decision, pressure: Pressure, view: View) -> int:
     return ceil(rate * min(afford / used, tuning.EASE_QUEUE)) if eases else rate
 
 
+def _repaced(rule: Decision, pressure: Pressure, view: View) -> int:
+    """Who is in cannot be put out, so if they alone spend far too much, each is slowed."""
+    since, full = view.live_since(rule.source), _pace(rule.each, pressure)
+    settled = since and view.now >= since + tuning.SETTLES_SECONDS[pressure.resource] / 2
+    afford = _afford(pressure) + pressure.headroom
+    overspent = pressure.used is None or pressure.used - pressure.background > afford
+    if not (rule.pace and settled and (overspent or rule.pace < full)):
+        return rule.pace
+    excess = view.found.excess(pressure.resource, pressure.site)
+    inside = [piece for piece in excess.pieces if piece.rule and piece.rule.source == rule.source]
+    load, holders = load_of(inside), {(p.row.client, p.row.request.agent) for p in inside}
+    # Only a few that each ask often can be slowed without stopping readers.
+    if load > 1.5 * afford and len(inside) >= 2 * len(holders):
+        each_asks = min(rule.pace, excess.per_minute(inside) / len(holders))
+        return rate_within(each_asks * afford / load)
+    return (
+        min(nearest_rate(2 * rule.pace), full) if load < afford / 2 and not overspent else rule.pace
+    )
+
+
 def _held_back_at(rule: Decision, view: View) -> float:
     """When someone last had to wait for it, or was last refused by it."""
     if rule.action == "queue":
         return view.counts.backends.waited_at(rule.source.site)
-    account = None if rule.gates else view.counts.ledger.of(rule.source)
+    # A client has one account, in which its queue's refusals are too.
+    gated = (counted_as(each.source) for each in view.rules[rule.cause].values() if each.gates)
+    account = None if counted_as(rule.source) in gated else view.counts.ledger.of(rule.source)
     cells = account.minutes.items() if account else ()
     return max(
         ((minute + 1) * MINUTE for minute, cell in cells if cell[REFUSED_REQUESTS]), default=0
@@ -174,7 +203,7 @@ def _lifted_if_useless(gate: Decision, pressure: Pressure, view: View) -> Iterat
     if saved >= tuning.WORTH_A_GATE * pressure.income:
         return
     passing = [piece for piece in excess.pieces if piece.rule and piece.rule.source == gate.source]
-    if sum(piece.load for piece in passing) < tuning.LEAST_NEED * pressure.income:
+    if load_of(passing) < tuning.LEAST_NEED * pressure.income:
         yield End(gate, "its flood has ended")
         return
     yield End(gate, "nearly everyone passed it, so it saved nothing")

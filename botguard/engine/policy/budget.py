@@ -38,7 +38,7 @@ def propose(view: View) -> Iterator[Proposal]:
             yield from (_blocked(rule, view.now) for rule in rules if _is_ignored(rule, view))
         for rule in too_dear if pressure.savings.for_people <= 0 else ():
             reason = "it hammers, and one page a minute costs more than the host can afford"
-            yield Make(replace(rule, action="block", reason=reason))
+            yield Make(replace(rule, action="block", reason=reason, per_minute=1, pace=0))
 
 
 def is_explained(pressure: Pressure, view: View) -> bool:

@@ -1,6 +1,6 @@
 """One step of the ladder, with all that its rules need to know of the traffic."""
 
-from collections import Counter
+from collections import defaultdict
 from typing import Literal, NamedTuple, Self
 
 from botguard.engine import tuning
@@ -58,11 +58,11 @@ def unclaimed(source: Source, view: View) -> Source:
 
 def _site_of(signature: Signature, view: View) -> str:
     """Where its cost is, unless that is spread or there is only the one."""
-    loads = Counter[str]()
+    loads: dict[str, float] = defaultdict(float)
     for piece in signature.pieces:
-        loads[piece.row.request.host] += round(1e6 * piece.load / signature.load)
-    ((site, load),) = loads.most_common(1)
-    mostly = load >= tuning.ONE_SITE * loads.total() and len(view.counts.ledger.sites) > 1
+        loads[piece.row.request.host] += piece.load
+    site = max(sorted(loads), key=loads.__getitem__)
+    mostly = loads[site] >= tuning.ONE_SITE * signature.load and len(view.counts.ledger.sites) > 1
     return site if mostly and is_site_name(site) else ""
 
 
