@@ -140,7 +140,7 @@ def awkward() -> Iterator[bytes]:
         for target in (
             f"/{filled('a')}/b/c?z",
             f"/a/b?{filled('p&')}",
-            f"/a/b/c?z{filled('&aa', MAX_QUERY - 20)}&copy",
+            f"/a/b/c?z{filled('&' + 'a' * 32, MAX_QUERY - 20)}&copy",
             f"/{filled('a', MAX_PATH - 9)}/b/c?{query}&z",
             f"/{filled('.m', MAX_ASSET_PATH - 2)}/?{query}&z",
             f"/{filled('.m', MAX_ASSET_PATH - 2)}/?{filled('/.', 240)}&z",

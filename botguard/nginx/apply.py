@@ -173,6 +173,7 @@ def _recover(nginx: Instance) -> None:
             files.write_atomically(path, _without_zones(old if old.exists() else path))
             old.unlink(missing_ok=True)
     files.put_back(reversed(nginx.paths), touch=True)
+    files.drop_old([files.beside(nginx.site.nginx.rules_file, "secret")])
 
 
 def _cause(error: Exception) -> str:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from html.entities import html5
 
-from botguard.model.patterns import MAX_QUERY, any_of
+from botguard.model.patterns import MAX_PARAMETERS, MAX_QUERY, any_of
 from botguard.model.rules import PASS_URL, TURN_URL
 from botguard.nginx.challenge_pass import ASKING, COOKIE, FRAMED
 from botguard.nginx.syntax import block, constant, regex_map
@@ -19,8 +19,8 @@ PAGE_POLICY = (
 
 # The words come late, so that whoever is let in at once sees none.
 _STYLE = """
-body{font:1.0625rem/1.5 system-ui,sans-serif;max-width:30rem;margin:18vh auto 2rem;padding:0 1.5rem;
-animation:in .3s .6s backwards}
+body{font:1.0625rem/1.5 system-ui,sans-serif;max-width:30rem;margin:18vh auto 2rem;padding:0 1.5rem}
+@media(scripting:enabled){body{animation:in .3s .6s backwards}}
 @keyframes in{from{opacity:0}}
 h1{font-size:1.5rem;line-height:1.25}
 button{font:inherit;padding:.6rem 1.5rem;border:0;border-radius:.4rem;
@@ -55,7 +55,7 @@ if(how&&window.fetch){{form.hidden=true;auto.hidden=false;ask()}}
 
 _FORM = """
 <p id="auto" hidden>Keep this page open. It will take you in by itself.</p>
-<form method="post" action="{}?$botguard_action"><p>{}</p><button>Continue</button></form>
+<form method="post" action="{}?$botguard_href"><p>{}</p><button>Continue</button></form>
 """
 _GATE = "<p>This site is busy with automated traffic, so it lets browsers in first.</p>"
 _GATE += _FORM.format(
@@ -81,7 +81,7 @@ def page_sections(contact: str, in_use: bool) -> Iterator[str]:
     if not in_use:
         yield constant("$botguard_page", "")
         return
-    yield regex_map("$botguard_back", "$botguard_action", _escapes(), "$botguard_back")
+    yield regex_map("$botguard_back", "$botguard_href", _escapes(), "$botguard_back")
     again = _PACED.format("This page will try again in a few seconds.")
     resend = _PACED.format("Wait a few seconds, then reload this page to send your form again.")
     pages = {
@@ -109,7 +109,8 @@ def _escapes() -> Iterator[tuple[str, str]]:
     every match, so this escapes the first eight such, which is as many as it has captures for."""
     names = any_of(list(name) for name in sorted(html5) if not name.endswith(";"))
     named = rf"(?=\w++;|{names})"
-    yield rf"~^(?:.{{{MAX_QUERY + 1}}}|(?!.*?&{named}))", "$botguard_back"
+    too_long = rf".{{{MAX_QUERY + 1}}}|(?:[^&]*+&){{{MAX_PARAMETERS}}}"
+    yield f"~^(?:{too_long}|(?!.*?&{named}))", "$botguard_back"
     for count in range(8, 0, -1):
         regex = f"(?>(.*?)&(?{count + 2}))" * count + f"(.*)(?(DEFINE)({named}))"
         yield f"~^{regex}", "&amp;".join(f"${n}" for n in range(1, count + 2))

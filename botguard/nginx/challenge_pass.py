@@ -90,11 +90,10 @@ def digits_of(name: str) -> str:
 def _card_maps() -> Iterator[str]:
     """Sets $botguard_card to the cookie's. A request that gets a pass or a turn has a new one,
     unless the cookie's is of that kind and period: so a client's choice of card gains nothing."""
-    cards = [
-        (rf"~^{kind} (\d{{{leading}}})\S*+ (?={kind}\1)({_CARD})-", "$2")
-        for kind, leading in (("p", PASS_DIGITS), ("t", TURN_DIGITS))
-    ]
-    cards += [("~^[pt]", "$botguard_new"), (rf"~^ \S*+ ({_CARD})-", "$1")]
+    cards = [(rf"~^ \S*+ ({_CARD})-", "$1")]
+    for kind, leading in (("p", PASS_DIGITS), ("t", TURN_DIGITS)):
+        cards.append((rf"~^{kind} (\d{{{leading}}})\S*+ (?={kind}\1)({_CARD})-", "$2"))
+    cards.append(("~^[pt]", "$botguard_new"))
     yield regex_map(f"$botguard_gets $msec {_HELD}", "$botguard_card", cards)
     new = [(r"~^(\w+)\S* (.{12})", "$1$2")]
     yield regex_map("$botguard_gets$msec $request_id", "$botguard_new", new)
@@ -106,10 +105,10 @@ def _network_maps(trusted_proxies: Iterable[str]) -> Iterator[str]:
     networks = in_order(map(cidr, chain(trusted_proxies, *CDN_RANGES.values())))
     proxies = [f"{network} proxy;" for network in networks]
     yield block("geo $botguard_hop", proxies)
-    yield block(
-        'map "$botguard_hop $http_x_forwarded_for" $botguard_peer',
-        (r'"~^proxy(?>.*[ ,])([^ ,]{1,60}+)\z" $1;', "default $remote_addr;"),
-    )
+    peer = [(r"~^(?>.*[ ,])([^ ,]{1,60}+)\z", "$1")]
+    yield regex_map(" $http_x_forwarded_for", "$botguard_peer", peer, "$remote_addr")
     yield block("geo $botguard_peer $botguard_roams", proxies)
+    direct = [("", "$remote_addr")]
+    yield regex_map("$botguard_hop", "$botguard_addr", direct, "$botguard_roams$botguard_peer")
     prefix = [(r"~^(?:::ffff:)?((?:\d+\.){3}|(?:[\da-f]+:){1,4})", "$1")]
-    yield regex_map("$botguard_roams$botguard_peer", "$botguard_bound", prefix)
+    yield regex_map("$botguard_addr", "$botguard_bound", prefix)

@@ -31,9 +31,10 @@ FROM = "$botguard_from"
 _ASSET, _AGENT, _METHOD, _BASIC = (f"$botguard_{n}" for n in ("asset", "sort", "verb", "basic"))
 _SIGNED_IN, _COOKIE, _CRAWLER_ID = "$botguard_auth", "$botguard_user", "$botguard_botid"
 _HEADERS, _AGE, _AT = "$botguard_hints", "$botguard_age", "$botguard_at"
-_LACKS, _LOAD, _LOAD2, _LOAD3 = (f"$botguard_{n}" for n in ("lacks", "load", "load2", "load3"))
+_LOAD, _LOAD2, _LOAD3 = "$botguard_load", "$botguard_load2", "$botguard_load3"
+_LACKS, _LACKS2 = "$botguard_lacks", "$botguard_lack2"
 # What a fact is worked out from.
-_BEHIND = {_LACKS: {_LOAD, _LOAD2, _LOAD3, _AGENT}, _LOAD: {_LOAD2, _LOAD3, _AGENT}}
+_BEHIND = {_LOAD: {_LOAD2, _LOAD3, _AGENT}, _LACKS: {_LACKS2, _LOAD, _LOAD2, _LOAD3, _AGENT}}
 # Each of these says its trait's name.
 _TRAITS: dict[Trait, str] = {
     "browser": _AGENT,
@@ -123,7 +124,8 @@ class Conditions:
             ("$request_method $http_sec_fetch_dest $http_authorization", _LOAD, page_load, ""),
             (_AGENT, _LOAD2, [(" program", "")], _LOAD3),
             ("$request_uri", _LOAD3, [(f"~*{UNCHALLENGED_TARGETS}", "")], "load"),
-            (f"$botguard_held{_LOAD}{_AGENT}", _LACKS, [(" browser", " no-pass")], ""),
+            ("$botguard_held", _LACKS, [("", _LACKS2)], ""),
+            (_LOAD + _AGENT, _LACKS2, [(" browser", " no-pass")], ""),
             ("$server_name", _AT, sites, ""),
             ("$http_user_agent", _AGE, ages, ""),
             (HEADERS_SUBJECT, _HEADERS, [(f"~{WITHOUT_HEADERS}", " no-headers")], ""),
@@ -141,6 +143,8 @@ class Conditions:
     def _tests(self, rule: Rule) -> Iterator[tuple[str, str]]:
         """Each is a variable, and a regex over the words."""
         source = rule.source
+        if source.trait:  # first, as it is the likeliest to fail
+            yield _TRAITS[source.trait], f"(?=.* {source.trait} )"
         if rule.automatic and source.matched_by in ("address", "owner"):
             yield FROM, "(?!.* (?:local|proxy) )"
         elif rule.automatic:
@@ -152,8 +156,6 @@ class Conditions:
             yield self._outside(rule)
         if rule.not_at:
             yield _AT, f"(?!.* {self._sites.setdefault(rule.not_at, f'at{len(self._sites) + 1}')} )"
-        if source.trait:
-            yield _TRAITS[source.trait], f"(?=.* {source.trait} )"
         if rule.action == "queue" or (rule.action == "throttle" and rule.pages_only):
             yield _ASSET, "(?!.* asset )"
 

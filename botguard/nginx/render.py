@@ -41,7 +41,7 @@ from botguard.settings.policy import Clients
 from botguard.settings.schema import Settings
 
 MAX_DENY_LINES = 30_000
-_CROWDED = 140  # variables, past which nginx may warn at every test
+_CROWDED = 110  # variables, past which nginx may warn at every test
 _HEADING = "# Written by botguard, which overwrites any edit. See: botguard status"
 _PLAIN = Layout()
 

@@ -91,13 +91,11 @@ class Throttles:
             yield block(f"map $status:$botguard_wait$botguard_keys {key}", ["volatile;", *entries])
             yield f"limit_req_zone {key} zone={zone}:256k rate={rate}r/m;"
         # The page for a request that has been refused.
-        pages = [
-            '"~^REJECTED (?:00.|429) p" challenge;',
-            '"~^REJECTED (?:00.|429) ." shed;',
-            '"~^REJECTED ... ." bare;',
-        ]
-        subject = '"$limit_req_status $status $botguard_keys"'
-        yield block(f"map {subject} $botguard_over", ["volatile;", *pages])
+        yield block(
+            "map $limit_req_status $botguard_over", ["volatile;", "REJECTED $botguard_over2;"]
+        )
+        pages = ['"~^(?:00.|429) pace" challenge;', '"~^(?:00.|429) ." shed;', '"~^... ." bare;']
+        yield block('map "$status $botguard_keys" $botguard_over2', ["volatile;", *pages])
         lines = list(self._limit_lines())
         if layout.sets_status:
             lines.append("limit_req_status 429;")

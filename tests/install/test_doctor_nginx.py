@@ -155,3 +155,11 @@ def test_settings_for_a_site_that_nginx_does_not_have_are_found(tmp_path, name, 
     found = findings("nginx", tmp_path, nginx=nginx.section, sites={name: {"guard": False}})
     warnings = [line for line in found.splitlines() if line.startswith("warning: ")]
     assert [line.endswith(fix) and name in line for line in warnings] == [True] * bool(fix)
+
+
+def test_what_is_lost_without_upstream_times_and_the_own_log(tmp_path):
+    with Nginx(tmp_path) as nginx:
+        nginx.get()
+        wait_until(nginx.access_log.read_text)
+        assert "sees an overload later" in examine("logs", nginx)
+        assert "cannot see who holds a pass" in examine("own-log", nginx)
