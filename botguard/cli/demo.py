@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from pathlib import Path
+from random import Random
 from shlex import quote
 from tempfile import TemporaryDirectory
 
@@ -12,10 +13,10 @@ from botguard.cli.options import warn
 from botguard.crawlers.directory import CrawlerDirectory
 from botguard.logs.files import find_logs
 from botguard.nginx.render import render
-from botguard.replay.incident import HOST, write_incident
+from botguard.replay.incident import HOST, flood, own_line, write_incident
 from botguard.replay.logs import replay_logs
 from botguard.report.analysis_report import analysis_report
-from botguard.report.replay import replay_report
+from botguard.report.replay import replay_in_brief, replay_report
 from botguard.report.terminal import console, print_document
 from botguard.settings.schema import Settings
 
@@ -33,7 +34,7 @@ _INTRODUCTION = (
     help="Leave the logs in this new folder, to try other commands on.",
 )
 def demo(keep: Path | None) -> None:
-    """Watch botguard handle a nine-day crawl, on synthetic logs.
+    """Watch botguard handle a nine-day crawl and a sudden flood, on synthetic logs.
 
     It needs no nginx, AWS or network, and changes nothing on this host.
 
@@ -64,6 +65,12 @@ def demo(keep: Path | None) -> None:
     print_document(out, replay_report(result))
     heading("3. The rules that it would have given nginx")
     out.out(_excerpt(render(result.fullest, settings, directory).rules))
+    heading("4. A flood: 50 pages a second from new addresses, for 3 minutes")
+    with TemporaryDirectory() as scratch:
+        log = Path(scratch, "botguard.log")
+        log.write_text("".join(map(own_line, flood(Random(1)))))
+        result = replay_logs([log], settings, directory, HOST, warn)
+    print_document(out, replay_in_brief(result))
     if keep:
         out.out(
             f"\nTo repeat the replay: botguard replay {quote(str(keep))} --instance-type "

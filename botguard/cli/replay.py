@@ -3,6 +3,7 @@
 import gc
 from contextlib import nullcontext
 from pathlib import Path
+from typing import get_args
 
 import click
 
@@ -11,6 +12,7 @@ from botguard.cli.options import check_output, config_option, html_option, json_
 from botguard.crawlers.directory import CrawlerDirectory
 from botguard.discovery.search import search
 from botguard.model.errors import BotguardError
+from botguard.model.replay import Passes
 from botguard.owners.source import open_owners
 from botguard.replay.logs import host_model, replay_logs
 from botguard.report.replay import replay_json, replay_report
@@ -38,7 +40,14 @@ _OUTPUT = click.Path(dir_okay=False, path_type=Path)
     metavar="PERCENT",
     help="All other load, as a share of the instance. [default: as learned on this host, else 0]",
 )
-@click.option("--refused", type=_OUTPUT, help="Write each refused line here, after its action.")
+@click.option(
+    "--passes",
+    type=click.Choice(get_args(Passes)),
+    default="guess",
+    show_default=True,
+    help="Who gets through the gate: browsers that load assets, or all with a browser's name.",
+)
+@click.option("--refused", type=_OUTPUT, help="Write each refused or queued line here.")
 @format_option
 @html_option
 @json_option
@@ -48,6 +57,7 @@ def replay(
     instance_type: str | None,
     cpu_per_page: float | None,
     background_cpu: float | None,
+    passes: Passes,
     refused: Path | None,
     formats: tuple[str, ...],
     html: Path | None,
@@ -79,5 +89,7 @@ def replay(
     # Looking for cycles among each block's lines costs a tenth of the run.
     gc.set_threshold(100_000)
     with refused.open("wb") if refused else nullcontext() as sink:
-        result = replay_logs(files, settings, directory, model, warn, sink, formats, owners, sites)
+        result = replay_logs(
+            files, settings, directory, model, warn, sink, formats, owners, sites, passes
+        )
     show(lambda: replay_report(result), html, replay_json(result) if as_json else None)

@@ -14,6 +14,7 @@ Figure = Literal["cpu_per_page", "background_cpu"]
 # Who gets through a gate: browsers that load assets, or everything with a browser's name.
 Passes = Literal["guess", "all"]
 PEOPLE = "people"
+_AN_OUTAGE = 50  # pages that fail
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +24,8 @@ class HostModel:
     background_percent: float = 0
     defaults: tuple[Figure, ...] = ()  # neither given nor learned
     learned: tuple[Figure, ...] = ()  # by the daemon on this host
-    workers: int | None = None  # the backend's; None for two a vCPU
+    # More than a small host has: a log bunches its arrivals, and that must make no backlog.
+    workers: int = 64
     backlog: int = 511  # pages that may wait for a worker, as php-fpm has it
 
 
@@ -62,6 +64,18 @@ class Curve:
     seconds_left: float | None = None  # if it was falling fast as the logs ended
 
 
+@dataclass(slots=True)
+class Service:
+    """What the site's visitors got."""
+
+    people: Visits = field(default_factory=Visits)
+    failed_pages: int = 0  # anyone's, for the load
+
+    @property
+    def went_down(self) -> bool:
+        return self.failed_pages >= _AN_OUTAGE
+
+
 class Risk(NamedTuple):
     """The least value of a default figure at which the credits run out without the guard."""
 
@@ -85,6 +99,10 @@ class Replayed:
     guarded: Curve | None = None
     unguarded: Curve | None = None
     host: HostModel | None = None
+    with_guard: Service = field(default_factory=Service)
+    without_guard: Service = field(default_factory=Service)
+    passes: Passes = "guess"
+    fails_with: Passes | None = None  # the other choice, if only with that the host is lost
     verdict: Outcome = "uncertain"
     risks: list[Risk] = field(default_factory=list)
     assumptions: list[str] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""A made-up log of the incident that botguard was built for: nine days of ClaudeBot on a blog.
+"""Made-up logs: the nine days of ClaudeBot that botguard was built for, and a sudden flood.
 
 Only the crawler's daily counts are real. Its addresses, the pages and everyone else are invented.
 """
@@ -11,9 +11,10 @@ from pathlib import Path
 from random import Random
 
 from botguard.model.instances import INSTANCE_TYPES
+from botguard.model.own_log import PREFIX
 from botguard.model.replay import HostModel
 from botguard.model.requests import Request
-from botguard.model.text import DAY, MONTHS
+from botguard.model.text import DAY, HOUR, MINUTE, MONTHS
 
 FIRST_DAY = datetime(2024, 1, 25, tzinfo=UTC).timestamp()
 CRAWLER_BY_DAY = (7921, 21304, 32483, 6502, 14533, 459, 13031, 51712, 29436)
@@ -85,6 +86,29 @@ def incident(random: Random) -> Iterator[list[Request]]:
             target = post(random) + random.choice(("", "", f"?replytocom={random.randrange(9000)}"))
             requests.append(Request(time, address, "GET", target, 200, 18000, "", "ClaudeBot"))
         yield sorted(requests)
+
+
+def flood(random: Random) -> list[Request]:
+    """Twenty minutes of readers. For three of them, 50 pages a second come from new addresses."""
+    start, requests = FIRST_DAY + 12 * HOUR, list[Request]()
+    for number in range(400):
+        time, address = start + 3 * number, f"198.18.{number // 200}.{1 + number % 200}"
+        requests += visit(random, time, address, random.choice(BROWSERS), post(random), "")
+    for number in range(50 * 3 * MINUTE):
+        time, address = start + 5 * MINUTE + number // 50, f"2001:db8:{number:x}::1"
+        target, agent = f"/?s={random.getrandbits(32):x}", random.choice(BROWSERS)
+        requests.append(Request(time, address, "GET", target, 200, 18000, "", agent))
+    took = HOST.cpu_per_page
+    return [r if r.target in _ASSETS else r._replace(seconds=took) for r in sorted(requests)]
+
+
+def own_line(request: Request) -> str:
+    """As botguard's own log has it."""
+    time, address, method, target, status, size, referer, agent, *_ = request
+    return (
+        f'{PREFIX}{time:.3f} {address} "blog.example" "{method} {target} HTTP/1.1" {status} {size} '
+        f'"{referer or "-"}" "{agent}" "-" "-" "{request.seconds or "-"}" "-" "-" "-" "" "-"\n'
+    )
 
 
 def combined(request: Request) -> str:

@@ -1,8 +1,10 @@
 """Replaying log files: the figures of the host to model, and what was assumed."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import BinaryIO
 
 from botguard.host.instance import describe_type
@@ -12,11 +14,13 @@ from botguard.model.bots import Directory
 from botguard.model.errors import BotguardError
 from botguard.model.instances import InstanceType
 from botguard.model.owners import NO_OWNERS, Owners
-from botguard.model.replay import Figure, HostModel, Replayed
+from botguard.model.replay import Figure, HostModel, Passes, Replayed
 from botguard.model.status import Status
 from botguard.replay.host import ModelledHost
 from botguard.replay.run import Replay
 from botguard.replay.site import Met
+from botguard.replay.verdict import rests_on_a_gate, take_the_worse
+from botguard.replay.visitors import PATIENCE
 from botguard.settings.schema import Settings
 from botguard.store.reader import read_status
 
@@ -31,27 +35,53 @@ def replay_logs(
     formats: Sequence[str] = (),
     owners: Owners = NO_OWNERS,
     sites: Sites = NO_SITES,
+    passes: Passes = "guess",
 ) -> Replayed:
-    """`refused` gets the action and the line of each request that a rule would have stopped."""
+    """`refused` gets the action and the line of each request that a rule stops or holds up."""
 
     def write(met: Met, entry: Entry) -> None:
         if refused is not None and met != "passed":
             action = {"pace": "throttle", "waited": "queue"}.get(met, met)
             refused.write(b"%s\t%s\n" % (action.encode(), entry[2]))
 
-    logs = MergedLogs(paths, formats or settings.logs.format, warn, refused is not None, sites)
-    host = ModelledHost(model) if model else None
-    replay = Replay(settings, directory, host, write if refused else None)
-    replay.engine.state.owners = owners
-    result = replay.run(logs)
+    def prepare(passes: Passes, on_rule: Callable[[Met, Entry], None] | None = None) -> Replay:
+        host = ModelledHost(model) if model else None
+        replay = Replay(settings, directory, host, on_rule, passes)
+        replay.engine.state.owners = owners
+        return replay
+
+    formats = formats or settings.logs.format
+    logs = MergedLogs(paths, formats, warn, refused is not None, sites)
+    replay = prepare(passes, write if refused else None)
+    # A pipe can be read only once.
+    with nullcontext() if all(map(Path.is_file, paths)) else TemporaryFile() as copy:
+        result = replay.run(_copied(logs, copy) if copy else logs)
+        if rests_on_a_gate(result):
+            again = (
+                _reread(copy) if copy else MergedLogs(paths, formats, lambda _: None, False, sites)
+            )
+            take_the_worse(result, prepare("all" if passes == "guess" else "guess").run(again))
     result.lines, result.unparsed = logs.lines, logs.unparsed
-    result.assumptions = list(_assumptions(model))
+    result.assumptions = list(_assumptions(model, passes))
     if replay.out_of_order > result.requests / 100:
         warn(
             f"{replay.out_of_order:,} lines are over an hour out of order, so the result is not "
             "reliable. Name the files themselves, in place of joining them."
         )
     return result
+
+
+def _copied(chunks: Iterable[list[Entry]], file: BinaryIO) -> Iterator[list[Entry]]:
+    for chunk in chunks:
+        pickle.dump(chunk, file)
+        yield chunk
+
+
+def _reread(file: BinaryIO) -> Iterator[list[Entry]]:
+    end = file.tell()
+    file.seek(0)
+    while file.tell() < end:
+        yield pickle.load(file)
 
 
 def host_model(
@@ -98,7 +128,7 @@ def _learned(status: Status, kind: InstanceType, own_type: InstanceType) -> dict
     return learned
 
 
-def _assumptions(model: HostModel | None) -> Iterator[str]:
+def _assumptions(model: HostModel | None, passes: Passes) -> Iterator[str]:
     if model is None:
         yield "No instance type was given, so only the fixed limits act. Add --instance-type."
     else:
@@ -111,9 +141,10 @@ def _assumptions(model: HostModel | None) -> Iterator[str]:
         else:
             yield f"A {kind.name} has no CPU credits, so pressure comes from sustained CPU use."
         yield (
-            f"Each page costs {model.cpu_per_page:g} CPU seconds, assets and refusals cost "
+            f"A usual page costs {model.cpu_per_page:g} CPU seconds, assets and refusals cost "
             f"nothing, and other work takes {model.background_percent:g}% of the instance."
         )
-    yield "Clients ask for the same things whether or not they are refused."
+    who = "Browsers that load assets" if passes == "guess" else "All clients with a browser's name"
+    yield f"{who} are people: they pass the gate, and wait {PATIENCE} s for a page or a turn."
+    yield "Other clients ask for the same things whether or not they are refused."
     yield "Crawlers are not verified, since their addresses change over time."
-    yield "A challenged client that goes on to load assets passes, from its next page on."

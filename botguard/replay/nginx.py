@@ -19,6 +19,7 @@ _MAX_BUCKETS = 50_000
 class SimulatedNginx:
     def __init__(self, settings: Settings, directory: Directory) -> None:
         self.matcher: Matcher | None = None  # None while there are no rules
+        self.meets_overload = False
         self._clients = settings.clients
         self._directory = directory
         self._targets = settings.pages.targets()
@@ -27,6 +28,7 @@ class SimulatedNginx:
 
     def load(self, rules: RuleSet) -> None:
         self.matcher = Matcher(rules, self._clients, self._targets, self._directory)
+        self.meets_overload = any(rule.cause == "overload" for rule in rules.rules)
         queues = (rule for rule in rules.rules if rule.action == "queue")
         slowest_last = sorted(queues, key=lambda rule: -rule.per_minute)
         self._rooms = {rule.source.site: rule.per_minute for rule in slowest_last}
@@ -47,7 +49,7 @@ class SimulatedNginx:
                 return None
         if not rule.gates:
             return rule, rule.action
-        if self._targets.kind(request.target) == ASSET:
+        if (self._targets.cache.get(request.target) or self._targets.kind(request.target)) == ASSET:
             return None
         is_in = has_turn if rule.action == "queue" else request.marks & HAS_PASS
         if not is_in and is_challengeable(request):

@@ -12,7 +12,7 @@ from botguard.logs.merge import Entry
 from botguard.model.bots import Directory
 from botguard.model.effects import Alert, Enforce
 from botguard.model.events import SAMPLE_SECONDS, Applied, Event, Lines, Tick
-from botguard.model.replay import Passes, Replayed, RulePeriod
+from botguard.model.replay import PEOPLE, Passes, Replayed, RulePeriod, Service
 from botguard.model.rule_text import rule_terms
 from botguard.model.rules import Decision, Rule, RuleSet
 from botguard.model.sources import Source
@@ -32,7 +32,7 @@ _STRIDE_LINES = 50
 _SAMPLE_SECONDS, _QUIET_SAMPLE_SECONDS = 60, 300
 _LONGEST_SILENCE = 2 * DAY  # by then the balance has settled, and the rest of a gap is skipped
 _RELOAD_SECONDS = 2
-_time, _size = itemgetter(0), attrgetter("size")
+_time, _cost, _size = itemgetter(0), itemgetter(3), attrgetter("size")
 
 
 class Replay:
@@ -46,7 +46,7 @@ class Replay:
     ) -> None:
         settings = settings.model_copy(update={"mode": "enforce"})
         self.engine = Engine(settings, directory, settings.name or "replay", EngineState())
-        self.result = Replayed(host=host.model if host else None)
+        self.result = Replayed(host=host.model if host else None, passes=passes)
         self.out_of_order = 0
         self.nginx = SimulatedNginx(settings, directory)
         prices = Prices(host.model.cpu_per_page if host else 0)
@@ -74,10 +74,15 @@ class Replay:
         while not (self.guarded.is_done and self.unguarded.is_done):
             self._advance(self._next_sample)
         result.refused = sum(period.refused for period in result.rules)
+        result.with_guard, result.without_guard = (
+            Service(site.visits(PEOPLE, self.visitors.visits[PEOPLE]), site.failed_pages)
+            for site in (self.guarded, self.unguarded)
+        )
         if self._host and self._host.guarded.curve.points:
             result.guarded, result.unguarded = self._host.guarded.curve, self._host.unguarded.curve
             result.max_balance = self._host.model.type.max_balance
-            result.verdict, result.risks = judge(self._host)
+        if self._host:
+            result.verdict, result.risks = judge(self._host, result)
         return result
 
     def _take(self, asked: list[Asked]) -> None:
@@ -87,7 +92,7 @@ class Replay:
         self.result.end = max(self.result.end, _time(asked[-1]))
         self.out_of_order += bisect_left(asked, self._now - HOUR, key=_time)
         self.guarded.coming += asked
-        self.unguarded.coming += asked
+        self.unguarded.coming += filter(_cost, asked) if self._host else ()
         self._advance(_time(asked[-1]))
 
     def _start(self, time: float) -> None:
@@ -111,8 +116,6 @@ class Replay:
                 stride = max(_time(site.coming[0]), _time(site.coming[_STRIDE_LINES]))
                 until = min(until, nextafter(stride, inf))
             self._now = max(self._now, site.run(until))
-            self.unguarded.run(self._now)
-            self.unguarded.log.clear()
             self._read()
             if self._now >= self._next_sample:
                 self._sample()
@@ -131,6 +134,7 @@ class Replay:
             self.tell(Lines("", lines))
 
     def _sample(self) -> None:
+        self.unguarded.run(self._now)
         for event in self._host.sample(self._now, self._sent) if self._host else ():
             self.tell(event)
         quiet = False

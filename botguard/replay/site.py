@@ -13,13 +13,14 @@ from botguard.logs.merge import Entry
 from botguard.model.replay import Visits
 from botguard.model.requests import BACKEND, HAS_PASS, OWN_LOG, RULED, Request
 from botguard.model.rules import PASS_URL, TURN_URL, Rule
-from botguard.replay.backend import Backend
+from botguard.replay.backend import Backend, Cost
 from botguard.replay.nginx import SimulatedNginx, Stop
 from botguard.replay.visitors import Asked, Standing, Visit
 
 # How a request met a rule: it was turned away, or got in at once, or got in after a wait.
 Met = Stop | Literal["passed", "waited"]
 _UPSTREAM_TIMEOUT = 60
+_FAILURES = (499, 502, 504)
 _SLOW = 3  # seconds, past which a page has delayed its visitor
 _NOTICED = 1  # seconds: a log with no times shows no shorter wait
 _RETRY_SECONDS = (2, 4)
@@ -32,6 +33,7 @@ class Site:
     def __init__(self, nginx: SimulatedNginx | None, backend: Backend | None) -> None:
         self.coming: deque[Asked] = deque()
         self.log: list[Request] = []
+        self.failed_pages = 0
         self.busy_until = 0.0  # with a backlog, or with people who wait
         self.on_rule: Callable[[Rule, Met, Entry], None] = lambda *_: None
         self.on_page: Callable[[Visit, Entry, float], None] | None = None  # served, in so long
@@ -88,8 +90,10 @@ class Site:
         if standing and not request.marks & OWN_LOG:  # no other log shows a pass
             request = request._replace(marks=entry[1].marks)
         if cost and self._backend:
+            if cost.queued:
+                request = self._after_real_wait(visit, request, cost)
             self._serve(asked, request, self._backend.take(now, cost), waited)
-        else:
+        elif nginx:
             self.log.append(request)
 
     def _puts_off(self, asked: Asked, standing: Standing) -> bool:
@@ -102,10 +106,21 @@ class Site:
             return standing.gone
         return True
 
+    def _after_real_wait(self, visit: Visit, request: Request, cost: Cost) -> Request:
+        """What the log says of a backlog stands, until botguard's rules change the load."""
+        failed = request.status in _FAILURES
+        if self._nginx and self._nginx.meets_overload:
+            return request._replace(seconds=cost.seconds, status=200 if failed else request.status)
+        self.failed_pages += failed
+        if failed or (request.seconds or 0) > _SLOW:
+            self._befall(visit, "refused" if failed else "delayed")
+        return request
+
     def _serve(self, asked: Asked, request: Request, took: float | None, waited: float) -> None:
         now, entry, visit, _ = asked
-        logged, most = request.seconds, min(visit.patience, _UPSTREAM_TIMEOUT)
-        if took is None or took > most:
+        if took is None or took > visit.patience or took > _UPSTREAM_TIMEOUT:
+            most = min(visit.patience, _UPSTREAM_TIMEOUT)
+            self.failed_pages += request.status not in _FAILURES
             status = 502 if took is None else 499 if most < _UPSTREAM_TIMEOUT else 504
             took, request = most if took else 0, request._replace(status=status, size=0)
             self._befall(visit, "refused").gone = visit.gives_up
@@ -118,6 +133,7 @@ class Site:
             return
         if took > _NOTICED:
             self._be_busy(now, now + took)
+        logged = request.seconds
         if took <= (_NOTICED if logged is None else logged):
             self.log.append(request)
         else:

@@ -4,31 +4,52 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from functools import partial
 
-from botguard.model.replay import Figure, Outcome, Risk
+from botguard.model.replay import Figure, Outcome, Replayed, Risk
+from botguard.model.rules import ACTIONS
 from botguard.model.text import DAY, HOUR, MINUTE
 from botguard.replay.host import Credits, ModelledHost, balance_after
 
-_LOW = 0.2  # of a full balance. The guard itself lets people spend it down to a quarter.
+_LOW = (0.2, 0.1)  # of a full balance. The guard itself lets people spend it to between these.
+_MENDED = 0.5  # of the pages that would have failed: with more, the site is still down
 _HORIZON = DAY  # a balance that would last less, as the logs end, is running out
 # What a default may well be wrong by. Past these, almost any traffic drains a host.
 _DEAREST_PAGE = 1.0  # CPU seconds
 _MOST_OF_THE_BASELINE = 0.9
 
 
-def judge(host: ModelledHost) -> tuple[Outcome, list[Risk]]:
-    for side in (host.guarded, host.unguarded):
-        side.curve.seconds_left = _seconds_left(side)
-    if danger := _danger(host.unguarded):
-        return "saved" if _danger(host.guarded) < danger else "not saved", []
-    risks = list(_risks(host))
-    return "uncertain" if risks else "never at risk", risks
+def judge(host: ModelledHost, result: Replayed) -> tuple[Outcome, list[Risk]]:
+    before = after = 0
+    if has_credits := result.guarded is not None:
+        for side in (host.guarded, host.unguarded):
+            side.curve.seconds_left = _seconds_left(side)
+        before, after = _danger(host.unguarded), _danger(host.guarded)
+    guarded, unguarded = result.with_guard, result.without_guard
+    if before or unguarded.went_down:
+        stays_up = not guarded.went_down or guarded.failed_pages <= _MENDED * unguarded.failed_pages
+        return "saved" if stays_up and after < max(before, 1) else "not saved", []
+    risks = list(_risks(host)) if has_credits else []
+    return "never at risk" if has_credits and not risks else "uncertain", risks
+
+
+def rests_on_a_gate(result: Replayed) -> bool:
+    """Whether it says "Saved", and might not if other clients got through."""
+    says_saved = result.verdict == "saved" or any(risk.saved for risk in result.risks)
+    return says_saved and any(ACTIONS[period.rule["action"]].gates for period in result.rules)
+
+
+def take_the_worse(result: Replayed, other: Replayed) -> None:
+    """`other` is the same replay with the other choice of who gets through a gate."""
+    if other.verdict == "not saved":
+        result.verdict, result.risks, result.fails_with = "not saved", [], other.passes
+    elif not all(risk.saved for risk in other.risks):
+        result.risks = [risk._replace(saved=False) for risk in result.risks]
 
 
 def _danger(side: Credits) -> int:
-    """2 if the credits run out, 1 if they nearly do."""
+    """3 if the credits run out, and 2 or 1 if they nearly do."""
     if side.curve.empty_at is not None or side.curve.seconds_left is not None:
-        return 2
-    return int(side.curve.lowest < _LOW * side.kind.max_balance)
+        return 3
+    return sum(side.curve.lowest < low * side.kind.max_balance for low in _LOW)
 
 
 def _seconds_left(side: Credits) -> float | None:

@@ -15,7 +15,7 @@ from botguard.replay.backend import Cost, Prices
 PATIENCE = 40  # seconds, for a page or for a turn
 _VISIT_GAP = 30 * MINUTE
 _LONGEST_READ = 50  # pages: a client that asks for more is not put off by a failure
-_READ_AHEAD, _MAX_REMEMBERED = 20_000, 40_000  # lines, and clients
+_READ_AHEAD, _MAX_REMEMBERED = 10_000, 20_000  # lines, and clients
 
 
 @dataclass(slots=True)
@@ -43,6 +43,11 @@ class Visit:
     patience: float = PATIENCE
     guarded: Standing | None = None  # each is None while there is nothing to tell
     unguarded: Standing | None = None
+
+    @property
+    def kept_until(self) -> float:
+        """A swarm of new addresses must not make it forget a reader between two pages."""
+        return self.last + _VISIT_GAP * self.loads_assets
 
     @property
     def gives_up(self) -> bool:
@@ -87,7 +92,7 @@ class Visitors:
     def _sort(self, entries: list[Entry]) -> tuple[list[Asked], list[Visit]]:
         """Each request with its visit, and the visits that begin among them."""
         if len(self._latest) > _MAX_REMEMBERED:
-            by_age = sorted(self._latest.items(), key=lambda item: item[1].last)
+            by_age = sorted(self._latest.items(), key=lambda item: item[1].kept_until)
             self._latest = dict(by_age[-_MAX_REMEMBERED // 2 :])
         latest, kinds, price = self._latest, self._targets.cache, self._prices.of
         asked: list[Asked] = []

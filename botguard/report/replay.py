@@ -15,6 +15,8 @@ _TONES: dict[str, Tone] = {
     "not saved": "critical",
     "uncertain": "warning",
 }
+_PASSERS = {"guess": "only browsers that load assets", "all": "all clients with a browser's name"}
+_TITLE = "What botguard would have done"
 _when = Dates().moment
 
 
@@ -29,18 +31,27 @@ class _Refused(NamedTuple):
 
 
 def replay_report(result: Replayed) -> Document:
-    headline, *reasons = _summary(result)
     alerts = [(_when(alert.time), alert) for alert in result.alerts]
     return Document(
-        "What botguard would have done",
+        _TITLE,
         [
-            Verdict(headline, _TONES[result.verdict], reasons),
+            _opening(result),
             Chart("CPU credit balance", _curves(result), result.max_balance, top=9),
             *_tables(result),
             Alerts("Alerts, as they would have been sent (UTC)", alerts),
             Notes("Assumptions", result.assumptions),
         ],
     )
+
+
+def replay_in_brief(result: Replayed) -> Document:
+    first = [(_when(alert.time), alert) for alert in result.alerts[:1]]
+    return Document(_TITLE, [_opening(result), Alerts("The first alert (UTC)", first)])
+
+
+def _opening(result: Replayed) -> Verdict:
+    headline, *reasons = _summary(result)
+    return Verdict(headline, _TONES[result.verdict], reasons)
 
 
 def replay_json(result: Replayed) -> dict[str, Any]:
@@ -54,6 +65,15 @@ def replay_json(result: Replayed) -> dict[str, Any]:
         "lines": result.lines,
         "unparsed": result.unparsed,
         "refused": result.refused,
+        "passes": result.passes,
+        "people": {
+            "guarded": result.with_guard.people._asdict(),
+            "unguarded": result.without_guard.people._asdict(),
+        },
+        "failed_pages": {
+            "guarded": result.with_guard.failed_pages,
+            "unguarded": result.without_guard.failed_pages,
+        },
         "sources": [
             {
                 "name": source.label,
@@ -170,10 +190,23 @@ def _summary(result: Replayed) -> list[str]:
     unparsed = f" {plural(result.unparsed, 'line')} did not parse." if result.unparsed else ""
     return [
         *_verdict(result),
+        _people(result),
         f"It would have refused {result.refused:,} of {plural(result.requests, 'request')} and "
         f"sent {plural(len(result.alerts), 'alert')}, from {_when(result.start)} to "
         f"{_when(result.end)} UTC.{unparsed}",
     ]
+
+
+def _people(result: Replayed) -> str:
+    guarded, unguarded = result.with_guard.people, result.without_guard.people
+    if not sum(guarded):
+        advice = ": no browser loaded an asset. Try --passes all" * (result.passes == "guess")
+        return f"No visits by people were found{advice}."
+    fates = "{:,} are served, {:,} delayed and {:,} refused".format
+    return (
+        f"Of {plural(sum(guarded), 'visit')} by people, {fates(*guarded)} with botguard. "
+        f"Without it, {fates(*unguarded)}."
+    )
 
 
 def _verdict(result: Replayed) -> Iterator[str]:
@@ -181,19 +214,26 @@ def _verdict(result: Replayed) -> Iterator[str]:
     if host is None:
         yield "No verdict: add --instance-type, so that the CPU credits can be modelled."
         return
-    if not (guarded and unguarded):
+    if result.verdict == "uncertain" and not unguarded:
         yield f"No verdict: a {host.type.name} has no CPU credits to run out of."
         return
-    if result.risks:
+    if result.risks and unguarded:
         yield from _doubts(host, result.risks)
         yield f"On the defaults, {_fate(unguarded, result.max_balance)} without botguard."
         return
     yield result.verdict.capitalize() + (", on default figures." if host.defaults else ".")
     yield from _origins(host)
-    yield f"Without botguard, {_fate(unguarded, result.max_balance)}."
-    yield f"With it, {_fate(guarded, result.max_balance)}."
+    if result.fails_with:
+        passers = _PASSERS[result.fails_with]
+        yield f"The host is lost if {passers} pass the gate: see --passes {result.fails_with}."
+    if guarded and unguarded:
+        yield f"Without botguard, {_fate(unguarded, result.max_balance)}."
+        yield f"With it, {_fate(guarded, result.max_balance)}."
+    if result.without_guard.went_down:
+        before, after = result.without_guard.failed_pages, result.with_guard.failed_pages
+        yield f"The site is overloaded: {before:,} pages fail without botguard, {after:,} with it."
     baseline = host.type.baseline_percent
-    if result.verdict == "not saved" and host.background_percent >= baseline:
+    if result.verdict == "not saved" and host.background_percent >= baseline > 0:
         yield f"Other work alone takes all that the host earns, which is {baseline:.3g}% of it."
 
 

@@ -27,6 +27,15 @@ def test_the_demo_shows_the_analysis_the_alerts_and_the_rules(demo):
     assert max(len(line) for line in output.splitlines() if str(folder) not in line) <= 80
 
 
+def test_it_also_shows_an_overload(demo):
+    words = " ".join(demo[1].partition("4. A flood")[2].split())
+    assert "Saved." in words
+    assert "pages fail without botguard" in words
+    assert "12:05 warning blog (t4g.micro): " in words
+    guarded, unguarded = map(int, re.findall(r"delayed and (\d+) refused", words))
+    assert guarded < unguarded / 4
+
+
 def test_a_rule_that_was_renewed_reads_as_its_whole_span(demo):
     assert re.search(r"ClaudeBot +throttled to 3 pages/min +25 Jan 15:\d\d +5 days ", demo[1])
 

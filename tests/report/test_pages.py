@@ -71,7 +71,7 @@ def files(tmp_path_factory):
     config.write_text(f'state_dir = "{folder}"\n[nginx]\nbinary = "{folder}/no-nginx"\n')
     commands = {
         "analyze": [folder / "access.log"],
-        "replay": [folder / "access.log", "--instance-type", "t4g.nano", "--cpu-per-page", 3],
+        "replay": [folder / "access.log", "--instance-type", "t4g.nano", "--cpu-per-page", 2],
         "history": ["--since", "2024-01-25", "--until", "2024-03-09"],
     }
     write_history(folder)

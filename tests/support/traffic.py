@@ -169,7 +169,7 @@ class Scene:
         balance=None,
         unlimited=False,
         commands=None,
-        workers=None,
+        workers=4,
         backlog=511,
         cost=None,
         passes=None,
