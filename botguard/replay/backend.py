@@ -21,8 +21,9 @@ class Cost(NamedTuple):
 class Prices:
     """What each page costs: the model's figure for a usual one, and others by their logged time."""
 
-    def __init__(self, cpu_per_page: float) -> None:
-        self._plain = Cost(cpu_per_page, cpu_per_page)
+    def __init__(self, cpu_per_page: float, is_guess: bool = False) -> None:
+        # The real host served these pages, so a guess that is too dear must not overload the model.
+        self._plain = Cost(cpu_per_page, cpu_per_page / 2 if is_guess else cpu_per_page)
         self._timed, self._usual = 0, 0.0
         self._slow_ends: deque[float] = deque(maxlen=_A_BACKLOG)
         self._queued_until = 0.0

@@ -49,7 +49,8 @@ class Replay:
         self.result = Replayed(host=host.model if host else None, passes=passes)
         self.out_of_order = 0
         self.nginx = SimulatedNginx(settings, directory)
-        prices = Prices(host.model.cpu_per_page if host else 0)
+        is_guess = host is not None and "cpu_per_page" in host.model.defaults
+        prices = Prices(host.model.cpu_per_page if host else 0, is_guess)
         self.visitors = Visitors(settings.pages.targets(), prices, passes)
         self.guarded = Site(self.nginx, host.guarded.backend if host else None)
         self.unguarded = Site(None, host.unguarded.backend if host else None)

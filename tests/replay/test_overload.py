@@ -83,3 +83,13 @@ def test_bursts_and_lines_out_of_order_are_no_overload(tmp_path):
 
     assert output.startswith("Never at risk.")
     assert "refused 0 of 4,600 requests and sent 0 alerts" in " ".join(output.split())
+
+
+def test_a_default_page_cost_does_not_make_an_overload_of_what_a_given_one_would(tmp_path):
+    random = Random(1)
+    times = moments(random, START, 2 * MINUTE, 9)
+    log = write(tmp_path, (page(time, stranger(random), CHROME) for time in times), combined)
+    host = ("--instance-type", "t2.micro")
+
+    assert document(log, *host)["failed_pages"]["unguarded"] == 0
+    assert document(log, *host, "--cpu-per-page", 0.2)["failed_pages"]["unguarded"] > 100
