@@ -1,4 +1,4 @@
-"""The gate and the queue in real Chromium. Each test reads what nginx answered from its access log."""
+"""The gate and the queue in real Chromium. What nginx answered is read from its access log."""
 
 import re
 import time
