@@ -58,7 +58,7 @@ def test_a_hidden_crawl_is_not_taken_for_an_instance_that_is_too_small():
 def test_a_flood_on_urls_of_its_own_is_still_held():
     scene = Scene(1, hours=4, assets=False)
     Flood(urls="facets").add_to(scene, start=2, per_second=3)
-    outcome = run_behind("edges", scene, balance=90)
+    outcome = run_behind("edges", scene, balance=35)
     assert outcome.stopped("flood") > 0.5
     assert outcome.stopped("people") == 0
 
@@ -66,9 +66,9 @@ def test_a_flood_on_urls_of_its_own_is_still_held():
 @pytest.mark.parametrize(("address", "target"), [(home, post), (lambda r: "203.0.113.9", facet)])
 @pytest.mark.parametrize("start", [0, 2])
 def test_saying_the_name_makes_nobody_immune(address, target, start):
-    scene = Scene(1, hours=start + 3)  # like any sign, the name lets it spend the savings first
+    scene = Scene(1, hours=start + 2)  # the name lets it spend the savings first
     scene.stream("flood", lambda r, t: page(t, address(r), HIDDEN_AGENT, target(r)), 3, start)
-    outcome = scene.run(balance=90, events=[RANGES])
+    outcome = scene.run(balance=40, events=[RANGES])
     assert outcome.stopped("flood") > 0.5
     assert ("agent", HIDDEN_AGENT) not in outcome.sources
     outcome.assert_harmless()

@@ -23,7 +23,7 @@ class Client:
         "key",
         "mark",
         "pages",
-        "served",
+        "served_at",
         "since",
         "total",
         "tries",
@@ -38,7 +38,7 @@ class Client:
         self.pages = 0
         self.tries = 0  # free pages that failed, or were posts
         self.bytes = 0
-        self.served = False  # it has had a page
+        self.served_at = 0.0  # when it last had a page
         self.total = 0  # pages since it was first seen
         self.assets = 0  # that it loaded for pages
         self.agents = 0  # a bit for each user agent that it has shown

@@ -208,7 +208,7 @@ class Observer:
                     if took is None or backend.overloaded
                     else min(took, _LONGEST_PAGE)
                 )
-                client.served = True
+                client.served_at = time
                 self.served_pages += 1
                 self._served_seconds += seconds
             elif page:

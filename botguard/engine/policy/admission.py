@@ -197,7 +197,8 @@ def _lifted_if_useless(gate: Decision, pressure: Pressure, view: View) -> Iterat
     since = max(gate.created, view.now - tuning.QUIET_SECONDS, sample.complete_since)
     account = view.counts.ledger.of(gate.source)
     rows = [row for row in sample.since(since) if account in (row.named, row.client.account)]
-    stopped = [row for row in rows if row.request.status in REFUSALS and not row.client.served]
+    refused = (row for row in rows if row.request.status in REFUSALS)
+    stopped = [row for row in refused if row.client.served_at < row.request.time]
     each = pressure.income if pressure.resource == "bandwidth" else view.counts.page_cost.per_page
     saved = each * sum(row.weight for row in stopped) * MINUTE / max(view.now - since, 1)
     if saved >= tuning.WORTH_A_GATE * pressure.income:
