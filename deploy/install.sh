@@ -110,7 +110,7 @@ changeable_files() (
 '
     for file in $patterns; do
         if [ -f "$file" ]; then printf '%s\n' "$file"; fi
-    done
+    done | LC_ALL=C sort --unique
 )
 
 log_formats() {
@@ -158,6 +158,8 @@ is_still_running() {
 }
 
 upgrade() {
+    # In coreutils 9.1, cp --archive --parents looks for a file's folders from here, not from /.
+    cd /
     journal="See: journalctl -u botguard -u botguard-apply"
     config=$(systemctl show --value --property ExecStart botguard.service |
         sed -n 's/.* --config[ =]\([^ ]*\) .*/\1/p')

@@ -275,12 +275,26 @@ def test_every_background_job_finishes_under_the_shipped_unit(machine):
     assert credits["balance"] > 270
 
 
+def changeable_files(machine, root):
+    """With their modes and owners. SQLite's side files are there only while the daemon runs."""
+    places = "etc/botguard etc/nginx var/lib/botguard usr/local/bin"
+    wanted = "-path '*botguard*' -type f,l ! -path '*/secrets/*' ! -name '*-wal' ! -name '*-shm'"
+    found = machine.run(f"cd {root}; find {places} {wanted} -printf '%p %y %m %u:%g\\n'")
+    return sorted(found.splitlines())
+
+
 def test_an_upgrade_from_a_lone_wheel_keeps_the_state(machine):
     lines, daemon = status(machine)["lines"], unit(machine, "botguard", "MainPID")
-    machine.run("""
+    # The saved copy lasts only as long as the new version is on trial.
+    said = machine.run("""
         /opt/botguard/*/bin/pip wheel --quiet --no-deps --wheel-dir /srv /root/botguard
-        cp /root/botguard/deploy/install.sh /srv; cd /srv; sudo ./install.sh botguard-*.whl
+        cp /root/botguard/deploy/install.sh /srv; cd /srv
+        sudo ./install.sh botguard-*.whl & upgrade=$!
+        while [ ! -d /opt/botguard/*/saved ] && kill -0 $upgrade; do sleep 0.2; done
+        cp --archive /opt/botguard/*/saved /root; wait $upgrade
     """)
+    assert "cp:" not in said
+    assert changeable_files(machine, "/root/saved") == changeable_files(machine, "/")
     assert unit(machine, "botguard", "MainPID") not in (daemon, "0")
     assert status(machine)["lines"] >= lines
     assert machine.run("botguard setup --yes").endswith("Nothing to change.")
