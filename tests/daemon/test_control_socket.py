@@ -1,14 +1,11 @@
-import json
-import socket
-from threading import Thread
+from dataclasses import dataclass
 
 import pytest
 from click.testing import CliRunner
 
 from botguard.cli.main import main
-from botguard.daemon.control_socket import Answer, listening
-
-RELEASED_FIELDS = {"id", "verb", "target", "seconds", "per_minute", "force", "note"}
+from botguard.daemon.control_socket import Answer, ask, listening
+from botguard.model.events import Command
 
 
 def give(folder, *arguments):
@@ -31,19 +28,12 @@ def test_the_daemon_gets_what_was_typed(tmp_path, verb):
     assert got == [(verb, "AS64500", "shop.example", "/?s", True)]
 
 
-def test_a_daemon_of_the_first_release_gets_only_fields_that_it_knows(tmp_path, monkeypatch):
-    got = {}
+def test_a_daemon_refuses_a_command_with_a_field_that_it_does_not_know(tmp_path):
+    @dataclass(frozen=True)
+    class Newer(Command):
+        country: str = ""
 
-    def answer_once():
-        with server.accept()[0] as client:
-            got.update(json.loads(client.recv(65_536)))
-            client.send(b'{"accepted": true, "text": "Done."}')
-
-    monkeypatch.chdir(tmp_path)
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as server:
-        server.bind("control.sock")
-        server.listen()
-        Thread(target=answer_once).start()
-        assert give(tmp_path, "block", "203.0.113.7", "--for", "2h").exit_code == 0
-    assert set(got) <= RELEASED_FIELDS
-    assert (got["verb"], got["target"], got["seconds"]) == ("block", "203.0.113.7", 7200)
+    got = []
+    with listening(tmp_path, lambda command, respond: got.append(command)):
+        answer = ask(tmp_path, Newer("1", "block", "203.0.113.7"))
+    assert (answer, got) == (Answer(False, "The daemon did not understand. Restart it."), [])

@@ -39,7 +39,7 @@ def test_cloudwatch_is_asked_at_the_start_and_every_five_minutes(start):
 
 
 def test_look_ups_are_rate_limited_and_their_queue_is_bounded(start, monkeypatch):
-    monkeypatch.setattr("botguard.crawlers.ranges._fetch", lambda urls: {})
+    monkeypatch.setattr("botguard.crawlers.ranges._fetch", lambda urls: dict.fromkeys(urls, "404"))
     monkeypatch.setattr("botguard.crawlers.reverse_dns.ReverseDns.verify", lambda *_: "unknown")
     with FakeFeeds() as feeds:
         guard = start(verify={"feed_mirror": feeds.url})
