@@ -1,7 +1,7 @@
 """One live path, and the files that have borne that name."""
 
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -55,7 +55,7 @@ class FollowedLog:
         self.reached = 0.0  # the time of the last line read
         self.passed_over = 0  # bytes, since the last line that counted
         self._located = False
-        self._stamp: tuple[int, int, int] | None = None  # of the live file
+        self._stamp: list[int] | None = None  # of the files that may still grow
         self._stirred = 0.0  # when that last changed
 
     def save(self) -> str:
@@ -70,12 +70,14 @@ class FollowedLog:
         return sum(cursor.bytes_behind for cursor in self.cursors)
 
     def is_at_rest(self, uptime: float) -> bool:
-        """Whether nothing has happened to it for a while. This is one `stat` call."""
-        try:
+        """Whether nothing has happened to it for a while. This is a `stat` call or two."""
+        # nginx may still be writing a rotated file, even while there is no live one.
+        rotated = (cursor.descriptor for cursor in self.cursors if cursor.stage != "live")
+        stamp: list[int] = []
+        with suppress(OSError):
+            stamp += (os.fstat(file).st_size for file in rotated if file is not None)
             stat = os.stat(self.path)
-            stamp = stat.st_ino, stat.st_size, stat.st_ctime_ns
-        except OSError:
-            stamp = None
+            stamp += stat.st_ino, stat.st_size, stat.st_ctime_ns
         if stamp != self._stamp or self.error or not self._located:
             self._stamp, self._stirred = stamp, uptime
         return uptime - self._stirred > _LINGER_SECONDS
@@ -93,7 +95,6 @@ class FollowedLog:
     def read(self) -> bytes:
         """One block from the oldest file that has any."""
         cursor = next(cursor for cursor in self.cursors if cursor.bytes_behind)
-        self._stamp = None  # nginx may still be writing a rotated file
         try:
             block = cursor.read()
         except OSError as error:

@@ -10,10 +10,13 @@ from botguard.logs.follow.cursor import Cursor
 from tests.support.rotation import RotatingLog, line
 
 
-def test_late_writes_to_the_renamed_file_are_read_however_late(log, follow):
+@pytest.mark.parametrize("created", [True, False])
+def test_late_writes_to_the_renamed_file_are_read_however_late(log, follow, created):
     log.write()
     tally = follow(log.path)
     log.rename()
+    if not created:
+        log.path.unlink()
     tally.catch_up()
     tally.catch_up(seconds=7200)
     log.write(to=log.numbered(1))
