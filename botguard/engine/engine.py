@@ -1,5 +1,6 @@
 """The engine: what happens on each event. `_decide` shows the order of its stages."""
 
+import weakref
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple
@@ -69,7 +70,8 @@ class Engine:
         self._settings, self._directory, self._name = settings, directory, printable(name, 60)
         self._now = self._read_at = 0.0
         self._actions = ConfiguredActions(settings, directory)  # first: it may refuse the settings
-        self._matchers = CompiledMatchers(settings, self._exemptions)
+        engine = weakref.proxy(self)  # a cycle would keep the old engine alive after a reload
+        self._matchers = CompiledMatchers(settings, lambda: engine._exemptions())
         self._observer = Observer(settings, directory, state, self._matchers)
         self._spending = Spending(state)
         self._identifier = Identifier(settings, directory, state, self._matchers)
