@@ -10,7 +10,7 @@ from botguard.engine.commands.judge import judge_command
 from botguard.engine.identify.excess import Resource
 from botguard.engine.identify.findings import Findings, Identifier
 from botguard.engine.notify.health import GuardHealth
-from botguard.engine.notify.incidents import NginxLag, Notifier
+from botguard.engine.notify.incidents import RESOURCES, NginxLag, Notifier
 from botguard.engine.notify.network_messages import Drops
 from botguard.engine.notify.overload import tell_overload, tell_slowness
 from botguard.engine.notify.pressure import PressureMessages
@@ -107,6 +107,8 @@ class Engine:
                 self._step_clock(event.seconds)
             case _:
                 self._learn(event)
+        if 0 < self.state.incidents.silenced_until <= self._now:
+            self._catch_up()
         if self._pacer.is_due(self._now):
             effects += self._pacer.send(self._exemptions(), self._now)
         if self._notifier.is_due(self._now):
@@ -204,8 +206,8 @@ class Engine:
         if state.nginx.rules:
             self._leaks.on_minute(state.sample.pages, self._matchers.in_force(), now)
         self._health.tell_leaks(self._leaks.leaks.values(), state.nginx.unguarded, now)
-        tell_slowness(self._notifier, state, state.overloads, now)
-        self._notifier.catch_up(now)
+        tell_slowness(self._notifier, state, state.overloads, state.cpu.balance.starved, now)
+        self._catch_up()
         if state.network.levels != ("calm", "calm"):
             self._decide(_Due(resources=("bandwidth",)))
         if before // SLOT == now // SLOT:
@@ -220,6 +222,12 @@ class Engine:
         state.usual.learn(state.sample, now, affordable, state.lines.total)
         if hourly:
             state.ledger.forget_idle(now)
+
+    def _catch_up(self) -> None:
+        """An alert that is late must be true when it goes."""
+        if not set(RESOURCES).isdisjoint(self._notifier.overdue(self._now)):
+            self._decide(_Due(resources=("cpu", "bandwidth")))
+        self._notifier.catch_up(self._now)
 
     def _read(self, lines: events.Lines) -> None:
         requests, news = self.state.lines.read(lines, self._now)

@@ -59,7 +59,7 @@ class Hindsight:
                 tally.examine(row.client, row.request, row.bot)
         for row in rows:
             if row.client.address_class == "proxy":
-                tally.tally(row.client)
+                tally.tally(row.client, row.request)
         return tally.hiding(), hidden_agents(rows)
 
     def learn(self, people: Sequence[Piece]) -> None:

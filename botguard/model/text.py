@@ -86,6 +86,10 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.1 else f"{share:.0%}"
 
 
+def per_second(rate: float) -> str:
+    return f"{rate:,.{0 if rate >= 10 else 1}f}"
+
+
 def plural(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 

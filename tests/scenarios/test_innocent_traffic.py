@@ -118,7 +118,8 @@ def test_what_cannot_be_told_from_one_disguised_address_is_at_most_challenged(ad
     scene = Scene(1, hours=4.5)
     add(scene)
 
-    assert scene.run(background=8).refused("people") == 0
+    outcome = scene.run(background=8, cost=lambda r: (0.03, 0.03) if "/api/" in r.target else None)
+    assert outcome.refused("people") == 0
 
 
 def test_a_flash_crowd_gets_an_alert():

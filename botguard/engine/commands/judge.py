@@ -193,6 +193,9 @@ def _release_all(command: Command, view: View) -> Outcome:
 def _lift(in_force: list[Decision], command: Command, view: View) -> list[Proposal]:
     """End these and any weaker rules on their sources, and keep new ones off for a while."""
     sources = {rule.source for rule in in_force}
+    sources |= {
+        rule.source._replace(trait="no-pass") for rule in in_force if rule.action == "queue"
+    }
     ended = (rule for rule in view.rules if rule.source in sources and rule.cause != "config")
     until = view.now + (command.seconds or RELEASE_HOLDS_SECONDS)
     holds = [Hold(counted_as(rule.source), until) for rule in in_force if rule.action != "allow"]

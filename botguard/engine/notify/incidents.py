@@ -16,7 +16,7 @@ RESOURCES = ("cpu", "network-inbound", "network-outbound")  # the keys of their 
 _DIGEST_AFTER = HOUR
 _WAITS_SECONDS = 75  # for a reload, which may be held back for a minute
 _PENDING = "Pending: nginx does not have the latest rules yet. See: sudo botguard status"
-_LISTED = 5
+_LISTED = 3
 _CLOSED_KEPT = 10
 
 
@@ -85,7 +85,7 @@ class Digest:
 
     def take(self, now: float, host: str) -> Alert:
         title = f"{host}: {plural(self.count, 'more crawler notice')}"
-        lines = [*_listed(self.titles, self.count), "See: sudo botguard status"]
+        lines = [*self.titles, "See: sudo botguard history"]
         self.titles, self.count, self.due = [], 0, now + DAY
         return Alert(now, "info", "digest", title, "\n".join(lines))
 
@@ -179,31 +179,36 @@ class Notifier:
     def end_silence(self, now: float) -> None:
         self.incidents.silenced_until = self.incidents.silenced_until and now
 
+    def overdue(self, now: float) -> list[str]:
+        """What is still wrong, and was held back by a silence that is over or by its allowance."""
+        incidents = self.incidents
+        if incidents.silenced_until:
+            over = now >= incidents.silenced_until
+            still = incidents.open.items() if over else ()
+            return [key for key, each in still if each.is_owed or each.severity == "critical"]
+        for key, each in () if incidents.unsent else incidents.open.items():
+            if each.is_owed:
+                allowance = allowance_for(key, each.topic, each.severity, self._caps)
+                if has_room(allowance, incidents.sent.get(allowance.name, []), now):
+                    return [key]  # the next may draw on the same allowance
+        return []
+
     def catch_up(self, now: float) -> None:
-        """Tell what is still wrong, and was held back by its allowance, once there is room."""
-        if self.incidents.silenced_until or self.incidents.unsent:
-            return
-        for key, incident in self.incidents.open.items():
-            if incident.is_owed:
-                allowance = allowance_for(key, incident.topic, incident.severity, self._caps)
-                if has_room(allowance, self.incidents.sent.get(allowance.name, []), now):
-                    self._say(key, incident, now)
-                    return  # the next may draw on the same allowance
+        """Tell what is overdue. Its words must have been brought up to date."""
+        waiting = {message.key for message in self.incidents.unsent}
+        for key in self.overdue(now):
+            if key not in waiting:
+                self._say(key, self.incidents.open[key], now)
+        if now >= self.incidents.silenced_until:
+            self.incidents.silenced_until = 0
 
     def is_due(self, now: float) -> bool:
         if self.incidents.unsent or self._stops:
             return True
-        if self.incidents.silenced_until:
-            return now >= self.incidents.silenced_until
-        return self.incidents.digest.is_due(now)
+        return not self.incidents.silenced_until and self.incidents.digest.is_due(now)
 
     def flush(self, now: float, host: str, nginx: NginxLag) -> list[Effect]:
         """The effects that are due. `host` opens each title."""
-        if self.incidents.silenced_until and now >= self.incidents.silenced_until:
-            self.incidents.silenced_until = 0
-            for key, incident in self.incidents.open.items():
-                if incident.is_owed or incident.severity == "critical":
-                    self._say(key, incident, now)
         digest_due = self.incidents.digest.is_due(now) and not self.incidents.silenced_until
         effects, self._stops = self._stops, []
         pending = [_qualified(message, nginx) for message in self._take_ready(now, nginx)]
@@ -244,7 +249,7 @@ class Notifier:
         key, incident, severity, title, text, _ = group[0]
         if len(group) > 1:
             title = f"{title}, and {plural(len(group) - 1, 'more change')}"
-            text = "\n".join((text, *_listed([m.title for m in group[1:]], len(group) - 1)))
+            text += "\nFor the others, see: sudo botguard status"
         deliver = self._is_news(group[0]) and not self.incidents.silenced_until
         # The end of an incident is always told: only its opening draws on the allowance.
         if deliver and _is_open(group[0]):
@@ -288,8 +293,3 @@ def _qualified(message: _Message, nginx: NginxLag) -> _Message:
             title += " (pending)"
         lines.insert(1, _PENDING)
     return message._replace(title=title, text="\n".join(filter(None, lines)))
-
-
-def _listed(titles: list[str], count: int) -> list[str]:
-    more = [f"and {count - _LISTED:,} more"] if count > _LISTED else []
-    return titles[:_LISTED] + more

@@ -4,14 +4,14 @@ from collections import Counter
 
 from botguard.engine.notify.incidents import Incident, Notifier
 from botguard.engine.notify.rule_messages import RuleMessages
-from botguard.engine.notify.text import busiest_line, leading
+from botguard.engine.notify.text import busiest_line, leading, others_line
 from botguard.engine.observe.counts import Counts
 from botguard.engine.policy.view import NoRule, View
-from botguard.engine.resources.overload import Overloads, Slow, is_doing_more
+from botguard.engine.resources.overload import Overload, Overloads, Slow, is_doing_more
 from botguard.engine.resources.pressure import Pressure
 from botguard.model.effects import Severity
 from botguard.model.paths import pattern_of
-from botguard.model.text import MINUTE, duration, printable
+from botguard.model.text import MINUTE, duration, per_second, printable
 
 _LASTING = 2 * MINUTE
 _SLOW = "slow:"
@@ -19,6 +19,7 @@ _BUSIER = (
     "The site is busier than it was, and near its limit. If it gets worse, visitors are queued."
 )
 _NO_BUSIER = "No more is being asked of the site than before, so a rule would not help."
+_NO_RULE = "No rule may meet what is asking. See: sudo botguard status"
 
 
 def tell_overload(
@@ -46,31 +47,33 @@ def tell_overload(
         return
     if not (rules or let_be or now > overload.began + 15):  # it may yet have a rule to tell of
         return
-    asked, capacity, usual = (
-        n / MINUTE for n in (overload.asked, overload.capacity, overload.usual)
-    )
-    lines = [f"It was asked for at least {asked:,.0f} pages/s and can serve about {capacity:,.0f}."]
-    lines[0] += f" Just before, it was {usual:,.1f}." if usual else ""
-    lines += [_symptom(slow)] if slow else []
-    main = leading(rules)
-    lines += messages.causes(main, "cpu") or [*map(messages.no_rule, let_be)]
-    if not (rules or let_be):
-        lines.append("No rule may meet what is asking. See: sudo botguard status")
+    lines = [_figures(overload), _symptom(slow) if slow and slow.until > now - 10 else ""]
+    if main := leading(rules):
+        lines += [*messages.describe(main[0], None, "overload"), *others_line(len(main) - 1)]
+    else:
+        lines.append(messages.no_rule(let_be[0]) if let_be else _NO_RULE)
     severity: Severity = "critical" if unmet else "warning"
-    title = f"{name} is {'still ' if unmet else ''}overloaded"
+    state = "is still" if unmet else "is" if overload.is_on(now) else "was"
+    title, text = f"{name} {state} overloaded", "\n".join(filter(None, lines))
     about = [rule.source for rule in main]
-    incident = Incident("host", severity, title, "\n".join(lines), now, int(unmet), about=about)
+    incident = Incident("host", severity, title, text, now, int(unmet), about=about)
     notifier.open_or_update(key, incident)
 
 
-def tell_slowness(notifier: Notifier, counts: Counts, overloads: Overloads, now: float) -> None:
+def tell_slowness(
+    notifier: Notifier, counts: Counts, overloads: Overloads, starved: bool, now: float
+) -> None:
+    """`starved`: the host is out of credits, which has its own alert."""
     for key, known in list(notifier.incidents.open.items()):
         if key.startswith(_SLOW) and key.removeprefix(_SLOW) not in overloads.slow:
             text = f"It lasted about {duration(now - known.opened + _LASTING)}."
             notifier.resolve(key, f"Resolved: {known.title}", text, now)
     # Sites may share a backend, so one that is overloaded explains the others.
-    for site, slow in () if overloads.sites else overloads.slow.items():
-        if slow.until - slow.since >= _LASTING and _SLOW + site not in notifier.incidents.open:
+    for site, slow in () if overloads.sites or starved else overloads.slow.items():
+        is_known = _SLOW + site in notifier.incidents.open and not notifier.may_yet_tell(
+            _SLOW + site
+        )
+        if slow.until - slow.since >= _LASTING and not is_known:
             backend = counts.backends.sites.get(site)
             where = f" at {printable(site, 60)}" if site else ""
             title = f"Pages{where} are {'failing' if slow.reading.failing > 0.5 else 'slow'}"
@@ -78,10 +81,16 @@ def tell_slowness(notifier: Notifier, counts: Counts, overloads: Overloads, now:
                 f"{_symptom(slow)} It has been so for {duration(now - slow.since)}.",
                 _BUSIER if backend and is_doing_more(backend, now) else _NO_BUSIER,
                 _likely_cause(site, slow, counts, now),
-                busiest_line(counts.meter, 3),
+                busiest_line(counts.meter, 2),
             )
             text = "\n".join(filter(None, lines))
             notifier.open_or_update(_SLOW + site, Incident("host", "warning", title, text, now))
+
+
+def _figures(overload: Overload) -> str:
+    before = f", up from {per_second(overload.usual / MINUTE)}" if overload.usual >= 6 else ""
+    asked = f"It was asked for at least {per_second(overload.asked / MINUTE)} pages/s{before}"
+    return f"{asked}, and can serve about {per_second(overload.capacity / MINUTE)}."
 
 
 def _symptom(slow: Slow) -> str:

@@ -7,7 +7,7 @@ from botguard.engine.identify.excess import Resource
 from botguard.engine.notify import cpu_messages, network_messages
 from botguard.engine.notify.incidents import Incident, Notifier
 from botguard.engine.notify.rule_messages import RuleMessages
-from botguard.engine.notify.text import busiest_line, leading
+from botguard.engine.notify.text import busiest_line, leading, others_line
 from botguard.engine.policy.budget import is_explained
 from botguard.engine.policy.view import NoRule, View
 from botguard.engine.resources.allowance import Allowance
@@ -24,6 +24,7 @@ from botguard.model.status import Level
 from botguard.model.text import DAY, HOUR, MINUTE, duration
 
 _NOT_THE_WEB = "Web traffic does not explain this, so nobody is throttled for it."
+_HAS_STOPPED = "The traffic that caused this has stopped."
 _HINT_AGAIN = 14 * DAY
 _DIP = -1  # a stage that goes only to the journal: rules act on a dip, but it is not worth a phone
 _HEAVY = 0.1  # of the resource, for a source to be named
@@ -111,13 +112,8 @@ class PressureMessages:
             title = "Rules are keeping heavy traffic from draining the CPU"
 
         def details() -> list[str]:
-            explained = self._is_explained(pressure)
-            busiest = busiest_line(view.counts.meter, 1 if explained else 3)
-            consequence = cpu_messages.consequence(balance, outlook)
-            causes = self._causes(pressure, explained)
-            if self._agents_hidden(within=HOUR) and causes != [_NOT_THE_WEB]:
-                causes.insert(0, f"CloudFront hides which are crawlers. {FORWARD_AGENTS}")
-            return [f"{summary} {busiest}".strip(), consequence, *causes]
+            state = f"{summary} {cpu_messages.consequence(balance, outlook)}".strip()
+            return [state, *self._cause(pressure)]
 
         return _Report("cpu", cpu.level, stage, title, summary, details)
 
@@ -125,10 +121,7 @@ class PressureMessages:
         summary, title = network_messages.summary(allowance), network_messages.title(way, allowance)
 
         def details() -> list[str]:
-            causes = self._causes(pressure, self._is_explained(pressure)) if pressure else []
-            if causes in ([], [_NOT_THE_WEB]):
-                return [summary, _NOT_THE_WEB, busiest_line(self._view.counts.meter, 3)]
-            return [summary, *causes]
+            return [summary, *(self._cause(pressure) if pressure else self._other_work())]
 
         stage = int(allowance.level == "critical")
         return _Report(f"network-{way}", allowance.level, stage, title, summary, details)
@@ -138,46 +131,44 @@ class PressureMessages:
         let_be = any(no_rule.resource == pressure.resource for no_rule in self._no_rules)
         return made or let_be or is_explained(pressure, self._view)
 
-    def _causes(self, pressure: Pressure, explained: bool) -> list[str]:
-        resource = pressure.resource
-        worth_naming = leading(self._view.rules[resource].values())
-        rules = list(filter(None, (self._rules.in_force(rule.source) for rule in worth_naming)))
-        ruled, costs = self._rules.causes(rules, resource), self._rules.costs(resource)
-        let_be = [
-            self._rules.no_rule(each) for each in self._no_rules if each.resource == resource
-        ][:1]
-        if resource == "cpu":
-            web = sum(cost.cpu_per_hour for cost in costs) / MINUTE >= pressure.deficit / 2
+    def _cause(self, pressure: Pressure) -> list[str]:
+        """The one thing that costs most just now, and what is done about it."""
+        resource, messages, view = pressure.resource, self._rules, self._view
+        costs, explained = messages.costs(resource), self._is_explained(pressure)
+        named = leading(view.rules[resource].values())
+        rules = list(filter(None, (messages.in_force(rule.source) for rule in named)))
+        lead = messages.heaviest(rules, costs)
+        let_be = next((each for each in self._no_rules if each.resource == resource), None)
+        if not (_is_the_web(costs, pressure) or (explained and (lead or let_be))):
+            cause = [_HAS_STOPPED] if explained else self._other_work()
+            return [*cause, *others_line(len(rules))]
+        # The visitors together may cost more than a crawler, but they are no news.
+        first = next(
+            (cost for cost in costs if let_be or cost.account.source != UNATTRIBUTED), None
+        )
+        if lead and (lead[1] is None or lead[1] is first):
+            return [*messages.describe(*lead, resource), *others_line(len(rules) - 1)]
+        if self._agents_hidden(within=HOUR):
+            cause = [f"CloudFront hides which are crawlers. {FORWARD_AGENTS}"]
+        elif let_be and not (first and first.account.bot):
+            cause = [messages.no_rule(let_be)]
         else:
-            web = sum(cost.bandwidth_share for cost in costs) >= 0.5
-        if not (web or explained):
-            partly = ["Web traffic does not explain all of this.", *ruled]
-            return partly if ruled else [_NOT_THE_WEB]
-        # The heavy sources that the lines above do not speak for.
-        told = {rule.source for rule in rules}
-        if let_be or ruled:
-            told.add(UNATTRIBUTED)
-        heavy = [c for c in costs[:2] if _share(c, resource) >= _HEAVY]
-        if not (heavy or ruled):
-            heavy = costs[:1]
-        first: list[str] = []
-        last: list[str] = []
-        for cost in (c for c in heavy if c.account.source not in told):
-            treatment = self._treatment(cost, explained, bool(let_be or ruled))
-            lines = [self._rules.line(cost, resource), treatment] if treatment else []
-            (first if _share(cost, resource) >= 0.5 else last).extend(lines)
-        return [*first, *let_be, *ruled, *last]
+            cost = first if first and _share(first, resource) >= _HEAVY else costs[0]
+            cause = [messages.line(cost, resource), self._treatment(cost, explained)]
+        return [*cause, *others_line(len(rules))]
 
-    def _treatment(self, cost: Cost, explained: bool, others_told: bool) -> str:
-        if cost.account.source == UNATTRIBUTED:
-            return "No one source stands out in it, so it is not throttled."
+    def _other_work(self) -> list[str]:
+        return [_NOT_THE_WEB, busiest_line(self._view.counts.meter, 3)]
+
+    def _treatment(self, cost: Cost, explained: bool) -> str:
+        account = cost.account
+        if account.source == UNATTRIBUTED:
+            return "No one source stands out in it."
         if treatment := self._rules.treatment(cost):
             return treatment
-        if others_told:  # it may be part of them
-            return ""
-        if explained:
-            return "It needs no rule yet."
-        return "It is too small a part to be throttled for it."
+        if account.bot and account.bot.protected:
+            return "It has no rule: a search engine is slowed only for its verified traffic."
+        return "It needs no rule yet." if explained else "A rule on it would not close the gap."
 
     def _agents_hidden(self, within: float) -> bool:
         return self._view.counts.addresses.agents_hidden_at > self._view.now - within
@@ -197,6 +188,12 @@ class PressureMessages:
             self._notifier.notify_once("size", hint, _HINT_AGAIN)
 
 
+def _is_the_web(costs: list[Cost], pressure: Pressure) -> bool:
+    if pressure.resource == "cpu":
+        return bool(costs) and sum(c.cpu_per_hour for c in costs) / MINUTE >= pressure.deficit / 2
+    return sum(cost.bandwidth_share for cost in costs) >= 0.5
+
+
 def _share(cost: Cost, resource: Resource) -> float:
     return (cost.cpu_share or 0) if resource == "cpu" else cost.bandwidth_share
 
@@ -204,7 +201,7 @@ def _share(cost: Cost, resource: Resource) -> float:
 def _is_news(change: Change) -> bool:
     """A new rate for a source that has a rule is not."""
     before, action = change.before, change.rule.action
-    stepped_up = before is not None and before.action not in (action, "block")
+    stepped_up = before is not None and before.action not in (action, "block", "queue")
     return change.what == "made" or stepped_up
 
 

@@ -4,24 +4,31 @@ The words come from the rule in force, which need not be the one that has just c
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from botguard.engine import tuning
 from botguard.engine.identify.excess import Resource
 from botguard.engine.notify.allowances import MONTH
 from botguard.engine.notify.incidents import Incident, Notifier
-from botguard.engine.notify.text import action_line, cost_line, long_name, short_name, source_name
+from botguard.engine.notify.text import (
+    action_line,
+    cost_line,
+    long_name,
+    others_line,
+    short_name,
+    source_name,
+)
 from botguard.engine.observe.ledger import counted_as
 from botguard.engine.policy.view import NoRule, View, Why
-from botguard.engine.resources.costs import Cost, at_current_rates, cost_shares
+from botguard.engine.resources.costs import Cost, at_current_rates, cost_shares, still_asking
 from botguard.engine.rules.book import Change
 from botguard.model.rule_text import action_word
 from botguard.model.rules import Decision
 from botguard.model.sources import Source
-from botguard.model.text import MINUTE, duration, plural
+from botguard.model.text import MINUTE, duration
 
 _MINUTES: dict[Resource, int] = {"cpu": 20, "bandwidth": 5}  # that an alert's shares are over
 _LIMIT_MINUTES = 10
-_NAMED = 3
 _WHY: dict[Why, str] = {
     "savings": "It may be people, so it is held back only once the host is down to {}.",
     "passed": "Nearly all of it passed the gate, so the gate is lifted. It is queued once the host "
@@ -92,7 +99,8 @@ class RuleMessages:
         now = min(view.now, (account.newest + 1) * MINUTE)
         costs = cost_shares(view.counts, now - 1 if now < view.now else now, _LIMIT_MINUTES)
         resource: Resource = "cpu" if limit.pages_only else "bandwidth"
-        who = [self.line(cost, resource, now) for cost in costs if cost.account is account]
+        own = (at_current_rates(c, view.counts, now) for c in costs if c.account is account)
+        who = [self.line(cost, resource) for cost in own]
         lines = (
             *(who or [f"{long_name(account, view.counts.owners)}."]),
             f"Why: {limit.reason}.",
@@ -102,35 +110,45 @@ class RuleMessages:
 
     def rules_added(self, made: Sequence[Decision], resource: Resource, journal_only: bool) -> None:
         """Rules made under pressure, after its own alert."""
-        if rules := list(filter(None, (self.in_force(rule.source) for rule in made))):
-            place = {cost.account.source: n for n, cost in enumerate(self.costs(resource))}
-            rules.sort(key=lambda rule: place.get(rule.source, -1))  # as the text has them
-            others = f", and {plural(len(rules) - 1, 'more rule')}" if rules[1:] else ""
-            incident = Incident(
-                "crawlers",
-                "warning",
-                self._title(rules[0]) + others,
-                "\n".join(self.causes(rules, resource)),
-                self._view.now,
-                journal_only=journal_only,
-                about=[rule.source for rule in rules],
-            )
-            self._notifier.notify_once("rules", incident)
+        rules = list(filter(None, (self.in_force(rule.source) for rule in made)))
+        if lead := self.heaviest(rules, self.costs(resource)):
+            text = "\n".join((*self.describe(*lead, resource), *others_line(len(rules) - 1)))
+            title, about = self._title(lead[0]), [rule.source for rule in rules]
+            notice = Incident("crawlers", "warning", title, text, self._view.now, about=about)
+            self._notifier.notify_once("rules", replace(notice, journal_only=journal_only))
 
     def costs(self, resource: Resource) -> list[Cost]:
-        """The costliest first."""
-        costs = cost_shares(self._view.counts, self._view.now, _MINUTES[resource])
-        return costs if resource == "cpu" else sorted(costs, key=lambda c: -c.bytes_per_hour)
+        """Of the sources that are still there, the one that asks for most first."""
+        costs = still_asking(self._view.counts, self._view.now, _MINUTES[resource])
+        if resource != "cpu":
+            return sorted(costs, key=lambda cost: -cost.bytes_per_hour)
+        per_page = self._view.counts.page_cost.per_page
+        return sorted(costs, key=lambda cost: -cost.cpu_per_hour - per_page * cost.refused_per_hour)
 
-    def line(self, cost: Cost, resource: Resource, now: float | None = None) -> str:
+    def heaviest(
+        self, rules: Sequence[Decision], costs: Sequence[Cost]
+    ) -> tuple[Decision, Cost | None] | None:
+        """Of the rules whose sources are still there. A new flood has no cost yet."""
+        for rule in rules:
+            account = self._ledger.of(rule.source)
+            if rule.flood and (not account or account.first_seen > self._view.now - MINUTE):
+                return rule, None
+        by_account = {self._ledger.of(rule.source): rule for rule in reversed(rules)}
+        return next(((by_account[c.account], c) for c in costs if c.account in by_account), None)
+
+    def describe(self, rule: Decision, cost: Cost | None, resource: Resource) -> list[str]:
+        """Who, and what was done."""
+        name = source_name(rule.source, self._view.counts.owners)
+        who = self.line(cost, resource) if cost else f"{name}: {rule.reason}."
+        return [who, action_line(rule, self._view.now, self._enforcing)]
+
+    def line(self, cost: Cost, resource: Resource) -> str:
         view, price = self._view, self._view.settings.network.egress_price_per_gb
-        cost = at_current_rates(cost, view.counts, now or view.now)
         return cost_line(cost, view.now, view.counts.owners, None if resource == "cpu" else price)
 
     def no_rule(self, let_be: NoRule) -> str:
         """What the excess is, and why nothing is done about it."""
-        source = let_be.source
-        name = source.id if source.kind == "swarm" else source.label(60)
+        name = source_name(let_be.source, self._view.counts.owners)
         percent = self._view.settings.credits.critical_percent + tuning.FLOOR_POINTS
         floor = f"{percent:g}% of its credits"
         why = _WHY[let_be.why].format(
@@ -145,32 +163,6 @@ class RuleMessages:
             return action_line(rule, self._view.now, self._enforcing)
         why = self._view.exemptions.reason(source)
         return f"It has no rule: {why}." if why else ""
-
-    def causes(self, rules: Sequence[Decision], resource: Resource) -> list[str]:
-        """The costliest of the sources with these rules, each with what was done."""
-        now, by_source, lines = self._view.now, {rule.source: rule for rule in rules}, []
-        costs = {c.account.source: c for c in self.costs(resource) if c.account.source in by_source}
-        # A flood that has only now been found has no account of its past.
-        floods = [rule for rule in rules if rule.flood and rule.source not in costs]
-        for rule in [*floods, *(by_source[source] for source in costs)][:_NAMED]:
-            del by_source[rule.source]
-            if cost := costs.get(rule.source):
-                lines.append(self.line(cost, resource))
-                if rule.flood:
-                    lines.append(f"Evidence: {rule.reason}.")
-            else:
-                name = source_name(rule.source, self._view.counts.owners)
-                lines.append(f"{name}: {rule.reason}.")
-            lines.append(action_line(rule, now, self._enforcing))
-            if any(other.reason == rule.reason for other in by_source.values() if other.flood):
-                break  # it stands for the others of its signature
-        if len(by_source) == 1:
-            rule = by_source.popitem()[1]
-            lines.append(f"{self._short_name(rule)}: {action_line(rule, now, self._enforcing)}")
-        elif by_source:
-            count = f"{len(by_source)} {'more' if lines else 'sources'}"
-            lines.append(f"{count} have rules. See: sudo botguard status")
-        return lines
 
     def _short_name(self, rule: Decision) -> str:
         return short_name(rule.source, self._ledger.of(rule.source))

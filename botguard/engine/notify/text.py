@@ -6,7 +6,7 @@ from botguard.engine.observe.accounts import Account
 from botguard.engine.observe.meter import Meter
 from botguard.engine.resources.costs import Cost
 from botguard.model.owners import Owners, owner_label
-from botguard.model.rule_text import rule_phrase, undo_command
+from botguard.model.rule_text import rule_phrase, rule_terms, undo_command
 from botguard.model.rules import Decision
 from botguard.model.sources import UNATTRIBUTED, Source
 from botguard.model.text import DAY, day_and_month, iso, plural, printable, size
@@ -16,6 +16,8 @@ _BUSY_CORES = 0.02  # a process under this is not worth naming
 
 def source_name(source: Source, owners: Owners) -> str:
     """With the owner of its addresses, where that is known."""
+    if source.kind == "swarm":
+        return short_name(source)
     if source.kind == "owner":
         return source.label().replace(source.key, owner_label(owners, int(source.key[2:])), 1)
     number = owners.find(source.key.partition("/")[0]) if source.matched_by == "address" else 0
@@ -34,7 +36,8 @@ def short_name(source: Source, account: Account | None = None) -> str:
     """For a title, which has to fit a lock screen."""
     if source.kind == "agent" and account and account.bot and account.bot.category != "tool":
         return f'Unlisted crawler "{printable(account.bot.name, 32)}"'
-    return source.label(32)
+    # It may be a crowd of customers, which "swarm" would wrong.
+    return source.label(32).replace("Swarm on", "Traffic to", 1 if source.kind == "swarm" else 0)
 
 
 def leading(rules: Collection[Decision]) -> list[Decision]:
@@ -44,12 +47,21 @@ def leading(rules: Collection[Decision]) -> list[Decision]:
 
 
 def action_line(rule: Decision, now: float, enforcing: bool) -> str:
-    action = rule_phrase(rule, now, enforcing).capitalize()
+    # The ladder retunes and lifts these within minutes, whatever their term.
+    tuned = rule.people or rule.cause == "overload" or (rule.automatic and rule.gates)
+    phrase = (
+        f"{rule_terms(rule, enforcing)} for now" if tuned else rule_phrase(rule, now, enforcing)
+    )
+    action = phrase.capitalize()
     if not enforcing:
         return f"{action}, but botguard is only observing."
     if rule.cause == "config":  # which `release` refuses
         return f"{action}: {rule.reason}."
     return f"{action}. Undo: {undo_command(rule)}"
+
+
+def others_line(rules: int) -> list[str]:
+    return [f"{plural(rules, 'other rule')}: see sudo botguard status"] if rules > 0 else []
 
 
 def cost_line(cost: Cost, now: float, owners: Owners, price_per_gb: float | None = None) -> str:
@@ -91,7 +103,5 @@ def busiest_line(meter: Meter, count: int) -> str:
 def unguarded_line(servers: Sequence[str]) -> str:
     if not servers:
         return ""
-    named = ", ".join(printable(server, 120) for server in servers[:3])
-    if len(servers) > 3:
-        named += f" and {len(servers) - 3} more"
+    named = printable(servers[0], 120) + (f" and {len(servers) - 1} more" if servers[1:] else "")
     return f"No rule holds on {named}, for want of botguard's include. Run: sudo botguard setup"

@@ -44,6 +44,7 @@ _EMPTY: Cell = list(Usage())
 ADDRESS_SLOTS = 2048
 TARGET_SLOTS = 128
 _FEW_TARGETS = 10
+_AWAY_MINUTES = 5
 
 
 def _sum(cells: Iterable[Cell]) -> Usage:
@@ -200,6 +201,9 @@ class Account:
     def minutes_known(self, end: int, most: int) -> int:
         """What to divide by for a rate: a newcomer has not been here for the whole window."""
         return min(most, max(5, end - int(self.first_seen // 60)))
+
+    def has_left(self, now: float) -> bool:
+        return self.newest < now // 60 - _AWAY_MINUTES
 
     def active_minutes(self, end: int, minutes: int) -> int:
         return sum(minute in self.minutes for minute in range(end - minutes, end))

@@ -33,6 +33,7 @@ class Reading(NamedTuple):
     finishing: float
     failing: float  # a share of them
     took: float | None  # seconds each, if that is logged
+    slowed: bool  # hardly any was quick, though they may be too few to judge by
 
 
 class Backend:
@@ -105,14 +106,14 @@ class Backend:
                 break
         answered, failing = pages - total.failed, total.failed / (pages or 1)
         goes_on = now - self.troubled_at <= max(3, 4 * (back + 1) / (pages or 1))
+        slowed = total.quick <= tuning.STILL_QUICK * pages
         if total.timed or not answered:  # in a backlog even the cheapest page waits
-            struggling = goes_on and total.quick <= tuning.STILL_QUICK * pages
+            struggling = goes_on and slowed
         else:
             struggling = cpu_is_full or (goes_on and failing >= tuning.FAILING)
         took = total.took / total.timed if total.timed else None
-        return Reading(
-            struggling and pages >= _FEWEST, answered / (now - end + back), failing, took
-        )
+        finishing = answered / (now - end + back)
+        return Reading(struggling and pages >= _FEWEST, finishing, failing, took, slowed)
 
     def served(self, now: float, seconds: int) -> float:
         """Pages a second, over so many whole ones."""

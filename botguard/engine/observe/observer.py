@@ -1,8 +1,10 @@
 """Charging each request to its source. This is the one loop that runs for every line."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
+from statistics import median
 
 from botguard.engine.matching import Matcher, Matchers
 from botguard.engine.observe.accounts import (
@@ -72,7 +74,8 @@ class Observer:
         self._exempt_pages = 0  # served since the last sample, that no rule could meet
         self._sampled = Step(0, 0, 0)  # the totals at the last sample
         self._sampled_at = 0.0
-        self._backlog = False
+        self._backlog = self._starved = False
+        self._latest_times: deque[float] = deque(maxlen=9)
         counts.addresses.configure(settings.clients)
         counts.ledger.reclassify(directory)
         if not counts.page_cost.learned:
@@ -109,7 +112,7 @@ class Observer:
 
     def sample(self, sample: HostSample, starved: bool) -> Interval | None:
         """What the host did since its last sample. `starved`: it is held to its baseline."""
-        before = self._sampled
+        before, self._starved = self._sampled, starved
         pages, seconds = self.served_pages - before.pages, self._served_seconds - before.seconds
         judged, self._exempt_pages = 1 - self._exempt_pages / (pages or 1), 0
         interval = self._counts.meter.read(sample, judged * pages, judged * seconds)
@@ -180,6 +183,7 @@ class Observer:
         matcher = self._matchers.in_force() if self._floods else None
         sites, changed = counts.ledger.sites, counts.ledger.changed
         tally, backends, last_time, minute = self.tally, counts.backends, 0.0, 0
+        starved = self._starved
 
         for request in requests:
             time, address, _, target, status, size, _, agent, _, site, hops, took, marks = request
@@ -202,12 +206,10 @@ class Observer:
             if page and not refused:
                 backend = backends.of(site, time)
                 backend.note(time, status, took)
-                # In a backlog its time is mostly other pages' work.
-                seconds = (
-                    usual_seconds
-                    if took is None or backend.overloaded
-                    else min(took, _LONGEST_PAGE)
-                )
+                if took is None or backend.overloaded:  # its time is mostly other pages' work
+                    seconds = usual_seconds
+                else:
+                    seconds = min(self._unslowed(took) if starved else took, _LONGEST_PAGE)
                 client.served_at = time
                 self.served_pages += 1
                 self._served_seconds += seconds
@@ -267,6 +269,12 @@ class Observer:
                 cut, weight = cut_short(request, address), sent.weigh(time, size)
                 sent.take(Row(cut, client, bot, named, page, kind == ASSET, seconds, weight))
 
+    def _unslowed(self, took: float) -> float:
+        """A host that is out of credits makes every page slow, which makes none of them dearer."""
+        self._latest_times.append(took)
+        usual, typical = self._counts.page_cost.usual_seconds, median(self._latest_times)
+        return took * usual / typical if typical > usual > 0 else took
+
     def _refused_by(self, request: Request) -> Rule | None:
         ruling = self._enforcing and self._counts.watchlist.in_force
         return self._matchers.in_force().match(request) if ruling else None
@@ -285,7 +293,7 @@ class Observer:
         if address_class == "local":
             self.proxies.examine(client, request, bot)
         if address_class == "proxy":
-            self.proxies.tally(client)
+            self.proxies.tally(client, request)
         elif address_class != "public":
             return None, False
         if kind == EXEMPT:

@@ -18,6 +18,7 @@ _MAX_TALLIED = 1000
 _ENOUGH_LINES = 50
 _ENOUGH_PAGES, _ENOUGH_CLIENTS = 10, 5
 _MUCH = 0.3
+_LOOKS = 3
 
 
 class Hiding(NamedTuple):
@@ -52,9 +53,11 @@ class ProxyTally:
         self._addresses = addresses
         self.all_lines = 0
         self._lines: Counter[str] = Counter()
+        self._found_at: list[float] = []  # the first few looks of a run, and its latest
 
-    def tally(self, client: Client) -> None:
-        if len(self._lines) < _MAX_TALLIED or client.key in self._lines:
+    def tally(self, client: Client, request: Request) -> None:
+        has_room = len(self._lines) < _MAX_TALLIED or client.key in self._lines
+        if has_room and request.status < 400:  # a scan finds next to nothing
             self._lines[client.key] += 1
 
     def examine(self, client: Client, request: Request, bot: Bot | None) -> None:
@@ -78,7 +81,7 @@ class ProxyTally:
         return Hiding(share, cdn, list(dict.fromkeys(busiest)))
 
     def advice(self, pages: Stream, now: float, hourly: bool) -> Iterator[Trouble]:
-        return filter(None, (self._on_agents(pages, now), self._on_addresses(hourly)))
+        return filter(None, (self._on_agents(pages, now), self._on_addresses(now, hourly)))
 
     def _on_agents(self, pages: Stream, now: float) -> Trouble | None:
         if all(row.request.agent != HIDDEN_AGENT for row in pages.latest(_ENOUGH_LINES)):
@@ -94,13 +97,15 @@ class ProxyTally:
         )
         return Trouble("hidden-agents", "CloudFront hides who is asking", text, lasting=False)
 
-    def _on_addresses(self, hourly: bool) -> Trouble | None:
+    def _on_addresses(self, now: float, hourly: bool) -> Trouble | None:
         """What to add to nginx, if proxies hid the client in much of the log since last asked."""
         if self.all_lines < 4 * _ENOUGH_LINES and not hourly:
             return None
         found = self.hiding() if self._lines.total() >= _ENOUGH_LINES else None
         self.all_lines, self._lines = 0, Counter()
-        if not found:
+        # A scan can be relayed through a CDN that the site does not use, but not for long.
+        self._found_at = [*self._found_at[:_LOOKS], now] if found else []
+        if not (found and len(self._found_at) >= _LOOKS and now >= self._found_at[0] + SPAN):
             return None
         text = f"{found.share:.0%} of lines come from {found.name}, so no rule can name a client."
         title = f"The log shows {found.name} in place of clients"

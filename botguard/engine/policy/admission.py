@@ -209,8 +209,9 @@ def _lifted_if_useless(gate: Decision, pressure: Pressure, view: View) -> Iterat
         return
     yield End(gate, "nearly everyone passed it, so it saved nothing")
     yield Rest(gate.source, view.now + tuning.GATE_RESTS_SECONDS)
-    asked = f"{60 * excess.per_minute(passing):,.0f} requests/h"
-    yield NoRule(pressure.resource, "passed", gate.source, asked)
+    if not pressure.savings.at_floor:  # where the queue comes next
+        asked = f"{60 * excess.per_minute(passing):,.0f} requests/h"
+        yield NoRule(pressure.resource, "passed", gate.source, asked)
 
 
 def _nobody_passes(rule: Decision, view: View) -> bool:

@@ -128,7 +128,9 @@ def _rebalance(
         yield End(rules[source], "the host can afford it again")
     for claim in claims:
         blocked = claim.ruled and rules[claim.source].action == "block"
-        if claim.source in shares and not blocked:
+        account = view.counts.ledger.of(claim.source)
+        has_left = account and account.has_left(view.now) and not claim.evidence
+        if claim.source in shares and not (blocked or has_left):
             yield Make(_throttle(claim, claims, shares, pressure, view.now))
 
 

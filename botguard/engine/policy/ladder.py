@@ -157,7 +157,7 @@ def carry_out(steps: list[Step], view: View, pressure: Pressure, room: float) ->
         yield from hold_back(step, load / len(held), view, pressure)
     for step in sorted(steps, key=lambda step: -step.signature.load)[:1]:
         if step.rung in ("savings", "ungated"):
-            figures = f"{60 * step.per_minute:,.0f} requests/h; {step.reason}"
+            figures = f"{60 * step.per_minute:,.0f} requests/h"
             yield NoRule(cause, step.rung, step.sources[0], figures)
 
 

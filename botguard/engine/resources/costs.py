@@ -1,15 +1,19 @@
 """Each source's share of the host's CPU and bandwidth."""
 
+from heapq import nlargest
+from operator import attrgetter
 from typing import NamedTuple
 
 from botguard.engine.observe.accounts import Account
 from botguard.engine.observe.counts import Counts
 from botguard.engine.observe.sample import SPAN, Row, Stream
+from botguard.engine.observe.spending import demand_of
 from botguard.model.requests import REFUSALS
 from botguard.model.text import HOUR, MINUTE
 
 _MOST_ROWS, _ENOUGH_ROWS, _FEWEST_ROWS = 300, 50, 10
 _SHORT = 5 * MINUTE
+_HEAVIEST = 8
 
 
 class Cost(NamedTuple):
@@ -58,23 +62,46 @@ def cost_shares(counts: Counts, now: float, minutes: int, sites: bool = False) -
     return sorted(costs, key=lambda c: (-c.cpu_per_hour, -c.pages_per_hour, c.account.source))
 
 
+def still_asking(counts: Counts, now: float, minutes: int) -> list[Cost]:
+    """The heaviest of so many minutes that have not left, at their rates of just now."""
+    costs = [cost for cost in cost_shares(counts, now, minutes) if not cost.account.has_left(now)]
+    heaviest = {
+        cost.account: cost
+        for weight in ("cpu_per_hour", "pages_per_hour", "bytes_per_hour")
+        for cost in nlargest(_HEAVIEST, costs, key=attrgetter(weight))
+    }
+    return [at_current_rates(cost, counts, now) for cost in heaviest.values()]
+
+
 def at_current_rates(cost: Cost, counts: Counts, now: float) -> Cost:
     """An hour's count hides a crawl that began a minute ago. The sample shows it, if it can."""
-    rows, hours = _latest(counts.sample.pages, cost.account, now)
+    rows, hours = _latest(counts.sample.pages, cost.account, counts, now)
     if pages := [row for row in rows if row.page]:
-        refused = sum(row.weight for row in pages if row.request.status in REFUSALS)
-        asked = sum(row.weight for row in pages)
-        cost = cost._replace(pages_per_hour=asked / hours, refused_per_hour=refused / hours)
-    rows, hours = _latest(counts.sample.bytes, cost.account, now)
+        served = [row for row in pages if row.request.status not in REFUSALS]
+        asked = sum(row.weight for row in pages) / hours
+        refused = asked - sum(row.weight for row in served) / hours
+        spent = sum(demand_of(row, counts) for row in served) / hours
+        seconds, cpu_seconds, _ = counts.meter.lately(now - hours * HOUR)
+        share = min(1, spent / HOUR * seconds / cpu_seconds) if cpu_seconds else None
+        cost = cost._replace(
+            pages_per_hour=asked, refused_per_hour=refused, cpu_per_hour=spent, cpu_share=share
+        )
+    rows, hours = _latest(counts.sample.bytes, cost.account, counts, now)
     if rows:
         sent = sum(row.weight * row.request.size for row in rows)
         cost = cost._replace(bytes_per_hour=sent / hours)
     return cost
 
 
-def _latest(stream: Stream, account: Account, now: float) -> tuple[list[Row], float]:
+def _charged(row: Row, counts: Counts) -> tuple[Account | None, ...]:
+    return row.named, row.client.account or (None if row.named else counts.ledger.unattributed)
+
+
+def _latest(
+    stream: Stream, account: Account, counts: Counts, now: float
+) -> tuple[list[Row], float]:
     """Its rows of the shortest stretch that holds enough of them, and the hours that it spans."""
-    rows = [row for row in stream.since(now - SPAN) if account in (row.named, row.client.account)]
+    rows = [row for row in stream.since(now - SPAN) if account in _charged(row, counts)]
     if len(rows) < _FEWEST_ROWS:
         return [], 0
     times = sorted((row.request.time for row in rows), reverse=True)

@@ -104,7 +104,7 @@ class OverloadReview:
         slow = self._overloads.slow
         if reading.struggling:
             slow[site] = Slow(slow[site].since if site in slow else now, now, reading)
-        elif site in slow and now > slow[site].until + MINUTE:
+        elif site in slow and now > slow[site].until + (HOUR if reading.slowed else MINUTE):
             del slow[site]
         return slow.get(site)
 
