@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from botguard.model.addresses import AddressClasses
 from botguard.model.clock import Time
+from botguard.model.references import rule_number
 from botguard.model.sources import Source
 
 Action = Literal["throttle", "block", "queue", "challenge", "allow"]
@@ -113,6 +114,11 @@ class Rule(_Ruling):
     def subject(self) -> Source:
         """The source by which the rulebook knows it."""
         return self.decided_for or self.source
+
+    @property
+    def number(self) -> str:
+        """What the reference of each of its refusals starts with."""
+        return rule_number(self.subject.id, self.action)
 
 
 def upgrade_rule_1(fields: dict[str, Any]) -> dict[str, Any]:

@@ -100,7 +100,8 @@ def _page(title: str, body: str, script: str) -> str:
 <meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">
 <title>{title}</title><link rel="icon" href="data:,"><style nonce="$request_id">{_STYLE}</style>
 <main><h1>{title}</h1>{body}</main>
-<footer>$botguard_note</footer><script nonce="$request_id">{script}</script></html>
+<footer>$botguard_note<p>Reference: $botguard_code</p></footer>
+<script nonce="$request_id">{script}</script></html>
 """.replace("\n", "")
 
 

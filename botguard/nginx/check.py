@@ -99,6 +99,7 @@ def _check_action(rule: Rule) -> None:
 def _check_source(rule: Rule, directory: Directory) -> None:
     kind, key = rule.source.kind, rule.source.key
     rule.source.check()
+    rule.subject.check()
     if len(rule.not_at) > MAX_SITES or not all(map(is_site_name, rule.not_at)):
         raise ValueError("the sites that it leaves out are not server names")
     if rule.source.matched_by == "name" and not ((bot := directory.find(key)) and bot.pattern):

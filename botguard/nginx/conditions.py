@@ -169,7 +169,7 @@ class Conditions:
         self._rank += 1
         (place,) = places([rule.source])
         regex = rf"(?=.*+\n{place})" + "".join(regex for _, regex in tests)
-        return Entry(self._rank, regex, facts, f" {outcome}")
+        return Entry(self._rank, regex, facts, f" {outcome} #{rule.number}")
 
     def _address_classes(self) -> str:
         clients = self._settings.clients

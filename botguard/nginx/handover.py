@@ -40,8 +40,7 @@ class HandedOver(NamedTuple):
 
 
 def hand_over(state_dir: Path, rule_set: RuleSet) -> None:
-    rules = tuple(replace(rule, decided_for=None) for rule in rule_set.rules)  # root needs none
-    document = {"version": RULES_VERSION, **asdict(replace(rule_set, rules=rules))}
+    document = {"version": RULES_VERSION, **asdict(rule_set)}
     try:
         write_atomically(state_dir / RULES_FILE, json.dumps(document).encode())
         (state_dir / RELEASED_FILE).unlink(missing_ok=True)

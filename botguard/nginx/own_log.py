@@ -93,7 +93,13 @@ class OwnLog(NamedTuple):
         for field in _FIELDS.values():
             yield regex_map(field.subject, field.variable, [(f"~(?s){field.regex}", field.value)])
         limited = "$limit_req_status" if limiting else ""
-        yield regex_map("$botguard_held", "$botguard_seen", [("", limited)], f"{limited} pass")
+        refused = r"~^(?:block|shed|challenge|queue|\S++ REJECTED)\S* "
+        seen = [
+            (rf"{refused}.*\w\z", f"{limited} pass $botguard_code"),
+            (refused, f"{limited} $botguard_code"),
+            (r"~\w\z", f"{limited} pass"),
+        ]
+        yield regex_map(f"$botguard_met {limited} $botguard_held", "$botguard_seen", seen, limited)
         if self.in_http:
             yield f"log_format botguard_http '{_WRITTEN}';"
             if self.built_in:

@@ -75,7 +75,7 @@ def render(
         sections += lookups.sections
         sections += _decision(lookups.outcomes, rules, settings, throttles, layout)
     else:
-        sections.append(constant("$botguard_rule", ""))
+        sections += (constant("$botguard_rule", ""), constant("$botguard_code", ""))
     sections += gate_sections(rules, rooms, settings, secret)
     # Only the server include sets $botguard_met, so a server without it is left alone.
     sections.append(constant("$botguard_met", ""))
@@ -201,6 +201,16 @@ def _decision(
         subject += "$botguard_again"
     yield regex_map(subject, "$botguard_pick", strongest)
     yield regex_map(outcomes, "$botguard_rule", [("", "")], default="$botguard_pick")
+    yield _reference_map(outcomes, any(rule.action == "queue" for rule in rules))
+
+
+def _reference_map(outcomes: str, queues: bool) -> str:
+    """Sets $botguard_code to a refusal's `Reference`. A turn is refused by its room's queue."""
+    strongest = (rf".*? {each}\S* #" for each in ("block", r"\d+:", "queue", "challenge"))
+    start = r"~^\d*(\d{6})\.\d+ (\w{4})\w*+"
+    codes = [(rf"{start}{each}(\d+)", "$3-$1-$2") for each in (r" t\d+:", *strongest)]
+    room = "$botguard_gets$botguard_room" if queues else ""
+    return regex_map(f"$msec $request_id {room}{outcomes}", "$botguard_code", codes)
 
 
 def _deny_text(rule_set: RuleSet, clients: Clients) -> str:

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 
 from botguard.model.patterns import literal
 from botguard.model.rules import Rule, burst_for
-from botguard.model.sources import fingerprint
 from botguard.nginx.challenge_pass import COOKIE, KEPT, TURN_DIGITS, digits, digits_of, recent
 from botguard.nginx.syntax import constant, regex_map
 from botguard.nginx.throttles import zone_rates
@@ -22,15 +21,13 @@ class Rooms:
     They are named by rank, so a room's state outlasts a change of its rate."""
 
     def __init__(self, rules: Sequence[Rule]) -> None:
-        lowest: dict[str, int] = {}
-        for rule in sorted(rules, key=lambda rule: -rule.per_minute):
-            if rule.action == "queue":
-                lowest[rule.source.site] = rule.per_minute
-        rounded = zone_rates(set(lowest.values()))
+        slowest_last = sorted(rules, key=lambda rule: -rule.per_minute)
+        lowest = {rule.source.site: rule for rule in slowest_last if rule.action == "queue"}
+        rounded = zone_rates({rule.per_minute for rule in lowest.values()})
         rates = sorted(set(rounded.values()))
         self._rooms = {
-            site: f"{rates.index(rounded[rate])}:{fingerprint(site):x}"
-            for site, rate in sorted(lowest.items())
+            site: f"{rates.index(rounded[rule.per_minute])}:{rule.number}"
+            for site, rule in sorted(lowest.items())
         }
         self._zones = [
             zone

@@ -59,8 +59,8 @@ _SHOWN = _Page(
     "= /.botguard/challenge", "429 $botguard_page", (("Retry-After", "5"), _REFRESH), "text/html"
 )
 _PAGES = (
-    _Page("= /.botguard/block", r'403 "Forbidden\n"'),
-    _Page("= /.botguard/shed", r'429 "Too many requests\n"', _RETRY),
+    _Page("= /.botguard/block", r'403 "Forbidden. Reference: $botguard_code\n"'),
+    _Page("= /.botguard/shed", r'429 "Too many requests. Reference: $botguard_code\n"', _RETRY),
     # On the way to an error_page that keeps its status, only nginx's own page can change that.
     _Page("= /.botguard/bare", "429", (*_RETRY, _REFRESH)),
     _SHOWN,
