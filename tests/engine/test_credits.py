@@ -18,8 +18,11 @@ def test_a_falling_balance_warns_pages_and_resolves():
     guard.balances(*falling(131, 0.5))
     (warning,) = guard.alerts
     assert warning.title == "blog (t4g.micro): CPU credits run out in about 22 h"
-    assert warning.text.startswith("Balance 131 of 288, falling 6/h. Busiest process: openvpn")
-    assert "nobody is throttled" in warning.text
+    assert warning.text.splitlines() == [
+        "Balance 131 of 288, falling 6/h.",
+        "Web traffic does not explain this, so nobody is throttled for it.",
+        "Busiest process: openvpn (30% of a core).",
+    ]
 
     guard.skip(2 * HOUR)
     guard.balances(*falling(20, 4))

@@ -89,5 +89,5 @@ def test_a_flood_is_explained_by_its_step_and_anything_else_by_why_it_has_no_rul
     assert flood["Owner"] == "AS64500 (EXAMPLE-CLOUD)"
     assert flood["Step"] == "2 of 4, a throttle, to its share"
     assert "% of the excess, 0% of usual traffic; it is no person" in flood["Evidence"]
-    assert "too many of the usual people" in explainer.target("/*/*/*/")["facts"]["Reason"]
+    assert explainer.target("/*/*/*/")["facts"]["Rule"] == "none"
     assert "not a cause" in explainer.target("203.0.113.77")["facts"]["Reason"]

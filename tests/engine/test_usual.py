@@ -21,7 +21,7 @@ def test_it_leaves_out_what_the_host_could_not_afford_and_the_latest_half_hour()
     scene.stream("late", lambda r, t: page(t, f"198.18.0.{t % 250}", CHROME, "/late"), 0.2, 4.5)
     seen = targets(scene.run())
 
-    assert len(seen) > 200
+    assert len(seen) > 180  # of the 200 that a day keeps of people
     assert not [target for target in seen if "filter_" in target or target == "/late"]
 
 

@@ -131,12 +131,14 @@ class Notifier:
         # What still waits for nginx would be out of date by the time it was sent.
         unsent = self.incidents.unsent
         stale = [m for m in unsent if m.key == key and _is_open(m)]
+        place = unsent.index(stale[0]) if stale else len(unsent)
         for message in stale:
             unsent.remove(message)
             if not message.incident.journal_only:
                 incident.topic, incident.journal_only = message.incident.topic, False
         if news or stale:
             self._say(key, incident, stale[0].time if stale else now)
+            unsent.insert(place, unsent.pop())
 
     def notify_once(self, key: str, incident: Incident, quiet_for: float = 0) -> None:
         """Tell of something with no end to follow, and not again for `quiet_for` seconds."""
@@ -249,7 +251,8 @@ class Notifier:
         key, incident, severity, title, text, _ = group[0]
         if len(group) > 1:
             title = f"{title}, and {plural(len(group) - 1, 'more change')}"
-            text += "\nFor the others, see: sudo botguard status"
+            others = [message.title for message in group[1 : 1 + _LISTED]]
+            text += f"\nAlso: {'; '.join(others)}. See: sudo botguard status"
         deliver = self._is_news(group[0]) and not self.incidents.silenced_until
         # The end of an incident is always told: only its opening draws on the allowance.
         if deliver and _is_open(group[0]):

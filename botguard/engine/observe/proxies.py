@@ -105,7 +105,8 @@ class ProxyTally:
         self.all_lines, self._lines = 0, Counter()
         # A scan can be relayed through a CDN that the site does not use, but not for long.
         self._found_at = [*self._found_at[:_LOOKS], now] if found else []
-        if not (found and len(self._found_at) >= _LOOKS and now >= self._found_at[0] + SPAN):
+        lasts = len(self._found_at) >= _LOOKS and now >= self._found_at[0] + SPAN
+        if not found or (found.cdn and not lasts):
             return None
         text = f"{found.share:.0%} of lines come from {found.name}, so no rule can name a client."
         title = f"The log shows {found.name} in place of clients"
