@@ -20,7 +20,7 @@ from tests.support.people import owners, site
 from tests.support.traffic import START, Scene, directory
 
 HOURS = 6
-FIFTH = 288 / 5
+CRITICAL = 28.8
 
 
 def background(path: Path) -> list[tuple]:
@@ -56,20 +56,26 @@ def run(name: str, entries: list[tuple], count: int, seed: int) -> None:
         flood.add_to(scene, began)
         outcome = scene.run(events=[owners()])
         lowest = outcome.result.guarded.lowest
-        refused = outcome.met["people", "throttle"] + outcome.met["people", "block"]
+        refused = sum(outcome.met["people", how] for how in ("throttle", "block", "pace"))
+        sides = (outcome.guarded, outcome.unguarded)
+        guarded, unguarded = (side.visits("people").finished for side in sides)
         minutes = (outcome.first_met.get("flood", scene.end) - START - began * HOUR) / MINUTE
-        told = bool(outcome.alerts_saying("To limit it now"))
-        verdict = "held" if lowest > FIFTH else "no signature, and told" if told else "MISSED"
-        tally.update([verdict, *["REFUSED PEOPLE"] * bool(refused)])
-        slowest = max(slowest, minutes if flood.shows_no_signs else 0)
+        verdict = "held" if lowest > CRITICAL else "MISSED"
+        tally[verdict] += 1
+        if refused:
+            tally["REFUSED PEOPLE"] += 1
+        if guarded < unguarded:
+            tally["SERVED FEWER"] += 1
+        slowest = max(slowest, minutes if flood.is_met_at_once else 0)
         handles = sorted({period.rule["handle"] for period in outcome.result.rules})
         print(
             f"{name}: {flood}: {verdict}; lowest {lowest:.0f}, met after {minutes:.0f} min, "
             f"{refused} of {outcome.sent['people']} people's requests refused, "
+            f"{guarded} visits finished against {unguarded} with no guard, "
             f"{outcome.share('people', 'passed', 'waited'):.1%} gated; {', '.join(handles[:3])}",
             flush=True,
         )
-    print(f"{name}: {dict(tally)}; with no signs, met within {slowest:.0f} min")
+    print(f"{name}: {dict(tally)}; what is met at once, within {slowest:.0f} min")
 
 
 def main() -> None:

@@ -14,8 +14,7 @@ from benchmarks.closed_loop.host import CAP
 # What each measures, and the balance that it starts from.
 PARTS = {
     "share": (share.measure, 140),
-    "reserve": (phases.measure, 70),
-    "savings": (phases.measure, 140),
+    "floor": (phases.measure, 42),
 }
 
 

@@ -13,7 +13,7 @@ from tests.support.people import browser, home
 
 PER_SECOND, CLIENTS = 5, 500
 POSTS = 0.2  # of its pages, which people read too. The rest are in an endless part of the site.
-_PASS = re.compile(rb'cookie="([^"]+)"')
+_FORM = re.compile(rb'action="([^"?]+)')
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,11 @@ class Flood:
             response = self._nginx.get(target, address=client.address, agent=CLAUDEBOT)
         else:
             response = self._get(client, target, "document")
-        if disguise.passes and (offered := _PASS.search(response.body)):
-            client.cookie = offered[1].decode()
-            response = self._get(client, target, "document")
+        if disguise.passes and (form := _FORM.search(response.body)):
+            answer = self._get(client, form[1].decode(), "empty", "POST")
+            if answer.status == 303:
+                client.cookie = answer.headers["Set-Cookie"].partition(";")[0]
+                response = self._get(client, target, "document")
         self.served.append(response.status == 200)
         if disguise.assets:  # it knows their URLs, so even for a page that was refused
             first_page, client.referer = not client.referer, self._nginx.url + target
@@ -72,11 +74,12 @@ class Flood:
                 for asset, kind in zip(ASSETS, ("style", "script", "image"), strict=True):
                     self._get(client, asset, kind)
 
-    def _get(self, client: _Client, target: str, kind: str) -> Response:
+    def _get(self, client: _Client, target: str, kind: str, method: str = "GET") -> Response:
         headers = {
             "Accept-Language": "en-US,en;q=0.9",
             "Sec-Fetch-Dest": kind,
             "Cookie": client.cookie,
             "Referer": client.referer,
         }
-        return self._nginx.get(target, address=client.address, agent=client.agent, headers=headers)
+        sender = {"address": client.address, "agent": client.agent}
+        return self._nginx.get(target, method=method, headers=headers, **sender)

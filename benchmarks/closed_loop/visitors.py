@@ -14,7 +14,7 @@ from tests.support.chromium import OFFLINE, chromium_binary
 from tests.support.people import browser, home, what_people_read
 
 _SECONDS_A_PAGE = 15  # of the guard's time, or as long as Chromium takes
-_SETTLED = "document.readyState == 'complete' && document.title != 'One moment'"
+_SETTLED = "document.readyState == 'complete' && !document.querySelector('form[action*=botguard]')"
 _ON_THE_FLOODS_PAGES = 0.25  # far more than any site has, or they would seldom meet a rule
 
 Outcome = Literal["served", "challenged", "refused"]

@@ -29,7 +29,7 @@ Kind = Literal["crawler", "own", "logins", "scanners", "flood", "crowd", "busy"]
 K = TypeVar("K", bound=Hashable)
 
 # Shares of one day's pages. The more it is like the site's visitors, the more it takes.
-_NOTABLE, _WITH_SIGNS, _WIDE = 0.1, 0.45, 2 / 3
+_NOTABLE, _LIKE_PEOPLE, _WIDE = 0.1, 0.45, 2 / 3
 FEWEST_ROWS = 30  # in the sample: less is chance, or too little to matter
 MORE_THAN_A_PERSON = 1000  # pages
 _FEWEST_PEOPLE = 5
@@ -193,13 +193,13 @@ class Suspects:
             is_crowd = 2 * _on_popular_pages(readers) > len(found.pieces)
             if is_narrow(found):
                 suspect = Suspect("crowd" if is_crowd else "flood", found.pieces, sources)
-                yield from self._take(suspect, _WITH_SIGNS)
+                yield from self._take(suspect, _LIKE_PEOPLE)
             elif searches:
                 yield from self._take(Suspect("busy", found.pieces, sources), _WIDE)
         rest = self._still_left(pieces)
         days = grouped(rest, lambda piece: self._day_at[piece.row.request.time]).values()
         busy = [p for day in days if len(day) * self.scale >= _SURGE * self._usual_day for p in day]
-        yield from self._take(Suspect("crowd", busy), _WITH_SIGNS)
+        yield from self._take(Suspect("crowd", busy), _LIKE_PEOPLE)
 
     def _signatures(self, pieces: list[Piece], browsers: bool) -> Iterable[Signature]:
         return self._hindsight.signatures(pieces, browsers) if len(pieces) >= FEWEST_ROWS else ()

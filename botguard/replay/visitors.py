@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from botguard.logs.merge import Entry
 from botguard.model.patterns import is_program
 from botguard.model.replay import PEOPLE, Passes
-from botguard.model.requests import REFUSALS
+from botguard.model.requests import REFUSALS, Request
+from botguard.model.rules import MAX_SITES
 from botguard.model.targets import ASSET, Targets, costs_cpu
 from botguard.model.text import MINUTE
 from botguard.replay.backend import Cost, Prices
@@ -15,6 +16,7 @@ from botguard.replay.backend import Cost, Prices
 PATIENCE = 40  # seconds, for a page or for a turn
 _VISIT_GAP = 30 * MINUTE
 _LONGEST_READ = 50  # pages: a client that asks for more is not put off by a failure
+_SHARED = 5  # user agents at one address
 _READ_AHEAD, _MAX_REMEMBERED = 10_000, 20_000  # lines, and clients
 
 
@@ -62,7 +64,10 @@ class Visitors:
     def __init__(self, targets: Targets, prices: Prices, passes: Passes = "guess") -> None:
         self.visits = Counter[str]()  # by label
         self._targets, self._prices, self._passes = targets, prices, passes
-        self._latest: dict[tuple[str, str, str], Visit] = {}
+        # By client. At a shared address, also by client and page.
+        self._latest: dict[tuple[str, ...], Visit] = {}
+        self._browsers = Counter[str]()  # that each address has shown
+        self._own_hosts: set[str] = set()
 
     def judge(self, visit: Visit) -> None:
         """A log cannot say who runs JavaScript. A browser that loads assets is taken to."""
@@ -94,23 +99,40 @@ class Visitors:
         if len(self._latest) > _MAX_REMEMBERED:
             by_age = sorted(self._latest.items(), key=lambda item: item[1].kept_until)
             self._latest = dict(by_age[-_MAX_REMEMBERED // 2 :])
+            self._browsers = Counter(key[0] for key in self._latest if len(key) == 3)
         latest, kinds, price = self._latest, self._targets.cache, self._prices.of
         asked: list[Asked] = []
         begun = []
         for entry in entries:
             time, request, _ = entry
             client = (request.address, request.forwarded, request.agent)
-            visit = latest.get(client)
+            visit = earlier = latest.get(client)
+            kind = kinds.get(request.target) or self._targets.kind(request.target)
+            if earlier is None:
+                self._browsers[request.address] += 1
+            elif is_shared := earlier.loads_assets and self._browsers[request.address] >= _SHARED:
+                visit = self._led_from(client, request, kind == ASSET)
             if visit is None or time > visit.last + _VISIT_GAP:
                 # One that loaded assets on an earlier visit has them cached.
-                visit = latest[client] = Visit(entry, visit is not None and visit.loads_assets)
+                visit = latest[client] = Visit(entry, earlier is not None and earlier.loads_assets)
                 begun.append(visit)
             visit.last, cost = time, None
-            kind = kinds.get(request.target) or self._targets.kind(request.target)
             if kind == ASSET:
                 visit.loads_assets = True
+            elif earlier and is_shared:
+                latest[*client, request.target] = visit
             if costs_cpu(kind, request.marks) and request.status not in REFUSALS:
                 visit.pages += 1
                 cost = price(request)
             asked.append((time, entry, visit, cost))
         return asked, begun
+
+    def _led_from(self, client: tuple[str, ...], request: Request, is_asset: bool) -> Visit | None:
+        """Many people at one address have the same browser. Only their referers tell them apart,
+        and whoever comes from outside the site is someone new."""
+        host, _, path = request.referer.partition("//")[2].partition("/")
+        if is_asset and host and len(self._own_hosts) < MAX_SITES:
+            self._own_hosts.add(host)
+        if not is_asset and request.method == "GET" and host not in self._own_hosts:
+            return None
+        return self._latest.get((*client, f"/{path}")) or self._latest[client]

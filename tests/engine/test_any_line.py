@@ -73,3 +73,11 @@ def test_a_line_that_trips_the_engine_costs_the_others_nothing():
         guard.tell(Lines("access.log", [*sound, sound[0]._replace(target=None), *sound]))
     guard.ask(1)
     assert "ClaudeBot" in guard.rules
+
+
+def test_a_page_that_is_logged_as_taking_centuries_stalls_nothing():
+    guard = Guard()
+    for _ in range(5):
+        guard.ask(20, CHROME, seconds=1e12)
+        guard.skip(1)
+    assert guard.engine.status()["lines"] == 100

@@ -124,7 +124,7 @@ def guarded(host):
 @pytest.mark.parametrize("own_log", [True, False])
 def test_guesses_that_nginx_answers_alone_are_limited(guarded, own_log):
     lines = """root www; location /shut { auth_basic x; auth_basic_user_file /dev/null; }
-        location /page { } location /wp-login.php { return 302 /; }"""
+        location /page { } location /wp-login.php { return 200; }"""
     site = guarded(server("a", lines), own_log=own_log)
     assert site.send(2000, "/shut", **{"X-Forwarded-For": "192.0.2.1"}) == {401: 2000}
     assert site.send(2000, "/{}.php", **{"X-Forwarded-For": "192.0.2.2"}) == {404: 2000}

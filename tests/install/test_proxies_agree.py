@@ -41,10 +41,24 @@ def test_all_three_agree(tmp_path, address, agents, forwards, percent, is_proxy)
     (log := tmp_path / "logs/access.log").parent.mkdir()
     log.write_text(text)
 
-    guard.tell(Lines("access.log", LogParser().parse(text.encode()).requests))
-    guard.skip(600)
+    for _ in range(4):
+        requests = LogParser().parse(text.encode()).requests
+        guard.tell(Lines("access.log", [each._replace(time=guard.now) for each in requests]))
+        guard.skip(600)
     report = json.loads(CliRunner().invoke(main, ["analyze", str(log), "--json"]).stdout)
 
     assert any("in place of clients" in title for title in guard.titles) == is_proxy
     assert ("in place of the client" in findings("proxy", tmp_path)) == is_proxy
     assert any("probably proxies" in finding for finding in report["findings"]) == is_proxy
+
+
+@pytest.mark.parametrize(("status", "minutes"), [(404, 60), (200, 10)])
+def test_a_scan_that_is_relayed_through_a_cdn_is_no_sign_that_the_site_uses_it(status, minutes):
+    guard = Guard()
+    for minute in range(0, 120, 5):
+        guard.ask(20, FIREFOX, "192.0.2.7")
+        if minute < minutes:
+            guard.ask(300, FIREFOX, "162.158.1.1", status=status)
+        guard.skip(300)
+
+    assert not [title for title in guard.journal if "Cloudflare" in title]

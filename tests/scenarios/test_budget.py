@@ -51,7 +51,7 @@ def test_a_dozen_crawlers_each_under_every_limit(seed):
         crawl(scene, name, scene.random.uniform(3000, 4700))
     outcome = scene.run(background=8.8)
 
-    assert outcome.result.unguarded.lowest == 0
+    assert outcome.result.unguarded.empty_at
     assert outcome.result.guarded.lowest > 50
     assert outcome.stopped("people") == outcome.stopped("search") == 0
     stopped = sum(outcome.met.values()) / sum(outcome.sent[name] for name in DOZEN)
@@ -92,7 +92,10 @@ def test_a_lone_crawler_gets_its_share_whatever_that_comes_to(background):
 def test_a_surging_crawlers_share_allows_for_other_load_that_came_with_it():
     scene = Scene(1, hours=1.3, visits=100)
     crawl(scene, "ChatGPT-User", 4 * DAY, start=1)
-    outcome = scene.run(instance="t4g.large", load=lambda hour: 5 if hour < 1 else 17, balance=389)
+    # With no times in the log, as waiting for the CPU would make a page seem a tenth dearer.
+    outcome = scene.run(
+        instance="t4g.large", load=lambda hour: 5 if hour < 1 else 17, balance=389, timed=False
+    )
 
     share = 36 - 1.2 * 17 + (36 - 1.2 * 5) / 24
     assert outcome.result.rules[0].rule["per_minute"] * 0.2 == pytest.approx(share, rel=0.15)
@@ -205,5 +208,7 @@ def test_a_flood_under_a_made_up_monitors_name_cannot_either():
     outcome = scene.run(balance=150)
 
     assert outcome.result.unguarded.empty_at
-    assert outcome.result.guarded.lowest > 40
+    assert (
+        outcome.result.guarded.lowest > 0.12 * 288
+    )  # it may serve people, so is held at the floor
     outcome.assert_harmless()

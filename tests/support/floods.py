@@ -98,7 +98,8 @@ class Flood(NamedTuple):
         robot = self.names in ("invented bots", "libraries", "none")
         if self.manner == "POST" or (self.manner == "Basic" and self.names != "invented bots"):
             return False
-        return robot or ("browsers" in self.names and self.manner in ("plain", "HEAD"))
+        meets_the_gate = "browsers" in self.names and self.urls != "feeds"
+        return robot or (meets_the_gate and self.manner in ("plain", "HEAD"))
 
 
 EVERY_FLOOD = [Flood(*choices) for choices in product(ADDRESSES, NAMES, MANNERS, URLS)]

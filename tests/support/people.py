@@ -190,7 +190,7 @@ HEAVY_USES = {
     "git": _many_clients(
         40, "git/2.39.{}", "/team/r{}.git/info/refs?service=git-upload-pack", 1, 30
     ),
-    "link previews": _many_clients(900, _MASTODON, article(7), 15, 1),
+    "link previews": _many_clients(900, _MASTODON, article(7), 7.5, 2),
     "federation": _many_clients(300, _MASTODON, "/inbox", 1, 90, method="POST", status=202),
     "feed readers": _many_clients(500, "NetNewsWire/6.{} (RSS Reader)", "/feed/", 1, 90),
     "payment webhooks": _many_clients(3, _STRIPE, "/?wc-api=stripe", 3, 30, method="POST"),

@@ -151,8 +151,10 @@ def _repaced(rule: Decision, pressure: Pressure, view: View) -> int:
     excess = view.found.excess(pressure.resource, pressure.site)
     inside = [piece for piece in excess.pieces if piece.rule and piece.rule.source == rule.source]
     load, holders = load_of(inside), {(p.row.client, p.row.request.agent) for p in inside}
-    # Only a few that each ask often can be slowed without stopping readers.
-    if load > 1.5 * afford and len(inside) >= 2 * len(holders):
+    # Only a few that each ask often can be slowed without stopping readers. A log cannot count
+    # those at a shared address, as many of them have the same browser.
+    shared = len(holders) > 2 * len({client for client, _ in holders})
+    if load > 1.5 * afford and len(inside) >= 2 * len(holders) and not shared:
         each_asks = min(rule.pace, excess.per_minute(inside) / len(holders))
         return rate_within(each_asks * afford / load)
     return (
