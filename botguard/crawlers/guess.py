@@ -4,6 +4,7 @@ import re
 
 from botguard.crawlers.signature import words_of
 from botguard.model.bots import Bot, Category
+from botguard.model.patterns import ROBOT_WORDS
 
 MAX_NAME_LENGTH = 40
 _SHORTEST_NAME = 4
@@ -15,13 +16,7 @@ _ORDINARY = frozenset(
     b" edg edga edgios opr crios fxios cros ubuntu samsungbrowser sm arm aarch".split()
 )
 _ENGINES = (b"applewebkit", b"gecko", b"trident")
-_ROBOT_WORD = re.compile(
-    r"bot\b|bots\b|robot|crawl|spider|scrap|slurp|harvest|indexer|archiv|fetch|grabber"
-    r"|extractor|parser|checker|check\b|validat|verif|monitor|uptime|scanner|scan\b|probe|audit"
-    r"|analy[sz]|inspect|preview|thumb(?!s)|observatory|diagnostic|screenshot"
-    r"|snapshot|headless|synthetic|prerender"
-    r"|\brss|rss\b|feed|webhook|sitemap|\bseo|seo\b|favicon"
-)
+_ROBOT_WORD = re.compile(f"{ROBOT_WORDS}|headless")
 _MANY_PARTIES = re.compile(r"rss|feed(?!back)|hook")
 _MONITOR = re.compile(
     r"uptime|monitor|health.?check|status.?check|heartbeat|synthetic|prober?\b|\bping(?:er)?\b"

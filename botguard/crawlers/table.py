@@ -149,6 +149,7 @@ _CRAWLERS: dict[Category, dict[str, str]] = {
         "Uptime-Kuma": "",
         "Pingdom": "SolarWinds",
         "PingdomTMS": "SolarWinds",
+        "PingdomPageSpeed": "SolarWinds",
         "StatusCake": "StatusCake",
         "Site24x7": "Zoho",
         "Better Uptime Bot": "Better Stack",
@@ -184,6 +185,7 @@ _CRAWLERS: dict[Category, dict[str, str]] = {
             *("^python-requests", "^python-httpx", "^Python-urllib", "aiohttp", "^Scrapy"),
             *("^Go-http-client", "^okhttp", "^Java", "^Apache-HttpClient", "^axios"),
             *("^node-fetch", "^GuzzleHttp", "^libwww-perl", "Chrome-Lighthouse"),
+            *("PowerShell", "WindowsPowerShell", "Zotero"),
         ),
         "",
     ),
@@ -257,4 +259,6 @@ def major_crawlers() -> Iterator[Signature]:
 
 
 def headless_browsers() -> Iterator[Signature]:
-    return (listed(Bot(name, category), name) for name, category in _HEADLESS.items())
+    return (
+        listed(Bot(name, category, headless=True), name) for name, category in _HEADLESS.items()
+    )

@@ -66,18 +66,24 @@ class Matcher:
             return classes.of(address), [r for index in indexes for r in index.find(address)]
 
         @lru_cache(_CACHED)
-        def by_agent(agent: str) -> tuple[bool, list[_Ranked]]:
+        def by_agent(agent: str) -> tuple[bool, bool, list[_Ranked]]:
+            """Whether it is a spared crawler's, whether the gate knows its name, and its rules."""
             bot = directory.classify(agent)
             name, category = (bot.name, bot.category) if bot and bot.pattern else ("", "")
-            return name in rule_set.spared_crawlers, [
-                *agents.get(agent, ()),
-                *(named.get(bot, ()) if name else ()),
-                *(
-                    r
-                    for r in by["category"]
-                    if r[1].source.key == category and name not in r[1].excepted
-                ),
-            ]
+            is_named = bool(bot and name and not bot.headless)
+            return (
+                name in rule_set.spared_crawlers,
+                is_named,
+                [
+                    *agents.get(agent, ()),
+                    *(named.get(bot, ()) if name else ()),
+                    *(
+                        r
+                        for r in by["category"]
+                        if r[1].source.key == category and name not in r[1].excepted
+                    ),
+                ],
+            )
 
         self._by_address, self._by_agent = by_address, by_agent
         self._has_networks = bool(by["address"] or by["owner"])
@@ -91,7 +97,7 @@ class Matcher:
         return bool(rule.genuine) and address in self._genuine[rule.source, rule.cause]
 
     def match(self, request: Request) -> Rule | None:
-        spared_name, found = self._by_agent(request.agent[: MAX_AGENT_BYTES + 1])
+        spared_name, is_named, found = self._by_agent(request.agent[: MAX_AGENT_BYTES + 1])
         if self._by_path and self._any_path(request.target):
             found = found + [r for r in self._by_path if r[1].source.narrows_to(request)]
         if not found and not self._has_networks:
@@ -123,7 +129,7 @@ class Matcher:
             ):
                 continue
             paced = rule.pace and request.marks & HAS_PASS and kind != ASSET
-            if rule.gates and not (paced or is_challengeable(request)):
+            if rule.gates and not (paced or (is_challengeable(request) and not is_named)):
                 return None
             return None if rule.action == "allow" else rule
         return None

@@ -5,11 +5,22 @@ from collections.abc import Callable, Mapping, Sequence
 from operator import or_
 
 from botguard.logs.times import total_seconds
-from botguard.model.requests import BACKEND, HAS_PASS, NO_BACKEND, NO_HEADERS, OWN_LOG, RULED
+from botguard.model.own_log import NO_PAGE_LOAD
+from botguard.model.references import Reference
+from botguard.model.requests import (
+    BACKEND,
+    HAS_PASS,
+    NO_BACKEND,
+    NO_HEADERS,
+    NOT_A_LOAD,
+    OWN_LOG,
+    RULED,
+)
 
 _FROM_CACHE = {"HIT", "STALE", "UPDATING"}
 _PAST_CACHE = {"MISS", "BYPASS", "EXPIRED", "REVALIDATED"}
 _REFUSING = {"block", "shed", "challenge", "queue"}
+_PAGE_LOADS = {"", "-", "document", "iframe", "frame"}
 _UPSTREAM_IN_TAIL = re.compile(r'\b(?:urt|upstream_(?:resp(?:onse)?_)?time)[=:] ?"?(-(?![,:])|\d)')
 _CURRENT_BROWSER = re.compile(r"(?:Chrome|Firefox)/[0-9]{3}")
 
@@ -46,9 +57,12 @@ def _own(rule: str, seen: str, https: str, dest: str, agent: str) -> int:
     marks = OWN_LOG
     # With no rule met, it was a limit of the operator's that rejected it.
     if rule != "-" and (rule in _REFUSING or "REJECTED" in seen.split()):
-        marks |= RULED
+        reference = Reference.parse(seen)
+        marks |= RULED | (reference.as_marks() if reference else 0)
     if seen and "pass" in seen.split():
         marks |= HAS_PASS
-    if dest == "-" and https == "on" and _CURRENT_BROWSER.search(agent):
+    if dest not in _PAGE_LOADS:
+        marks |= NOT_A_LOAD
+    if dest in ("-", NO_PAGE_LOAD) and https == "on" and _CURRENT_BROWSER.search(agent):
         marks |= NO_HEADERS
     return marks

@@ -21,6 +21,7 @@ Category = Literal[
     "unknown",
 ]
 CATEGORIES: tuple[Category, ...] = get_args(Category)
+SEND_NO_VISITORS = ("ai-training", "seo", "archive", "scanner", "unknown")
 
 Verdict = Literal["verified", "spoofed", "unknown"]
 
@@ -44,6 +45,7 @@ class Bot:
     # It belongs to a search engine that sends sites their visitors, so slowing it may cost some.
     # It has no fixed limit, and is throttled only at critical.
     protected: bool = False
+    headless: bool = False  # a browser that a program drives, and so can pass the gate
 
     @property
     def verifiable(self) -> bool:

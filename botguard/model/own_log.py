@@ -16,6 +16,7 @@ FORMAT = (
     '"$https" "$http_sec_fetch_dest"'
 )
 EARLIER_FORMAT = FORMAT + ' "$http_accept_language" "$http_sec_ch_ua"'  # still in stored logs
+NO_PAGE_LOAD = "none"  # in place of a Sec-Fetch-Dest that was not sent
 ROTATE_BYTES = 16 * 1024 * 1024  # botguard-expire.service has the same number
 MAX_CUTS_BYTES = 4_000_000
 

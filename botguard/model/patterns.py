@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import count
 from urllib.parse import quote
 
-from botguard.model.requests import Request
+from botguard.model.requests import NOT_A_LOAD, Request
 
 MAX_PATTERN_LENGTH = 200
 # These bound the work that a long request can give nginx.
@@ -22,6 +22,13 @@ NOT_CITED = r"(?<!like\x20)"  # as in "TelegramBot (like TwitterBot)"
 # crawler only outside those, or beside a contact address, which no browser sends.
 PERSONAL_DEVICES = r"mobile|android|iphone|ipad|midp|electron/|msie |trident/|opera|browser/"
 CONTACTS = r"https?://|compatible\x3b\x20(?!msie)"
+# What programs that no table lists call themselves.
+ROBOT_WORDS = (
+    r"bot\b|bots\b|robot|crawl|spider|scrap|slurp|harvest|indexer|archiv|fetch|grabber"
+    r"|extractor|parser|checker|check\b|validat|verif|monitor|uptime|scanner|scan\b|probe|audit"
+    r"|analy[sz]|inspect|preview|thumb(?!s)|observatory|diagnostic|screenshot"
+    r"|snapshot|synthetic|prerender|\brss|rss\b|feed|webhook|sitemap|\bseo|seo\b|favicon"
+)
 
 _ALWAYS_EXEMPT = (
     r"/robots\.txt(?:\?|$)",
@@ -40,7 +47,8 @@ _GROUP_SYNTAX = re.compile(
 # PCRE is four times as quick with these apart.
 PROGRAM_AGENTS = (
     rf"^(?:(?!Mozilla/|Opera/|-$).|.{{{MAX_AGENT_BYTES + 1}}})",
-    r"bot|spider|crawl|feed|rss|monitor|uptime|https?://|compatible; (?!MSIE)",
+    CONTACTS,
+    rf"^(?>.*Gecko[)/]|).*?(?:{ROBOT_WORDS})",  # a phone's model, before that, may be any word
 )
 UNCHALLENGED_AGENTS = "|".join(PROGRAM_AGENTS)
 UNCHALLENGED_TARGETS = (
@@ -80,6 +88,8 @@ def _is_program(agent: str) -> bool:
 def is_challengeable(request: Request) -> bool:
     """Whether this may be a browser loading a page, as far as a log can tell."""
     if request.user or request.method not in ("GET", "HEAD") or is_program(request.agent):
+        return False
+    if request.marks & NOT_A_LOAD:
         return False
     return not (_MAYBE_FOR_PROGRAMS(request.target.lower()) and _FOR_PROGRAMS(request.target))
 

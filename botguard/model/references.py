@@ -8,6 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from botguard.model.requests import REFERENCE_SHIFT
+
 _CYCLE = 1_000_000  # seconds, which is 11.6 days
 _TYPED = re.compile(r"(?<!\d)(\d{6})\W*(\d{6})\W*([\da-f]{4})\b", re.ASCII)
 
@@ -29,6 +31,14 @@ class Reference(NamedTuple):
         """The first in a text, as a visitor may have typed or pasted it."""
         found = _TYPED.search(text.lower())
         return cls(found[1], int(found[2]), found[3]) if found else None
+
+    def as_marks(self) -> int:
+        """For `Request.marks`. Its decimal digits pass for hexadecimal ones."""
+        return int(str(self).replace("-", ""), 16) << REFERENCE_SHIFT
+
+    @classmethod
+    def in_marks(cls, marks: int) -> Self | None:
+        return cls.parse(f"{marks >> REFERENCE_SHIFT:016x}") if marks >> REFERENCE_SHIFT else None
 
     def times(self, since: float, until: float) -> range:
         """The seconds that it may mean, the latest first."""

@@ -10,6 +10,8 @@ OWN_LOG = 4  # so each of those below is known, whether set or not
 RULED = 8  # botguard refused it
 HAS_PASS = 16  # from the challenge
 NO_HEADERS = 32  # it names a browser, but lacks the headers that one would send
+NOT_A_LOAD = 64  # by its headers, it is no browser's loading of a page
+REFERENCE_SHIFT = 8  # the bits from here up hold the reference of a refusal
 
 
 class Request(NamedTuple):

@@ -21,6 +21,7 @@ from botguard.nginx.log_places import planned_log
 from botguard.nginx.master import SlowReloadError
 from botguard.nginx.own_log import NO_LOG
 from botguard.nginx.render import Texts, render
+from botguard.nginx.template import template_fault
 from botguard.settings.schema import Settings
 
 MAX_FAULTS_SHOWN = 5
@@ -69,6 +70,7 @@ def apply_rules(rule_set: RuleSet, settings: Settings, directory: Directory, now
     problems = [
         _left_out(list(dict.fromkeys(faults))),
         log_fault,
+        template_fault(settings.nginx),
         _unenforced(nginx) if rule_set.rules else "",
     ]
     unguarded = tuple(server.label for server in nginx.site.servers if not server.guarded)

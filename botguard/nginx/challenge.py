@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from botguard.model.patterns import literal
 from botguard.model.rules import Rule
-from botguard.nginx.challenge_page import page_sections
 from botguard.nginx.challenge_pass import ASKING, pass_sections
+from botguard.nginx.crawler_names import CRAWLER
 from botguard.nginx.rooms import Rooms
 from botguard.nginx.syntax import constant, regex_map
 from botguard.settings.schema import Settings
@@ -42,7 +42,6 @@ def gate_sections(
     rules: Sequence[Rule], rooms: Rooms, settings: Settings, secret: str
 ) -> Iterator[str]:
     """The variables that the server file and the own log use, and what lies behind them."""
-    yield from page_sections(settings.nginx.challenge_contact or "", uses_passes(rules))
     yield from rooms.sections(secret)
     if not uses_passes(rules):
         yield f"{constant('$botguard_token', '')}\n{constant('$botguard_held', '')}"
@@ -79,8 +78,10 @@ def gate_maps(outcomes: str, paced: bool) -> Iterator[str]:
     yield regex_map("$botguard_door $botguard_held", "$botguard_gate", holding, "$botguard_gate3")
     signed_in = [(f"~{SIGNED_IN_COOKIE}", "")]
     yield regex_map("$http_cookie", "$botguard_gate2", signed_in, "$botguard_gate3")
-    loading = [(r"~^load (\w+)", "$1")]
-    yield regex_map("$botguard_load $botguard_door", "$botguard_gate3", loading, "$botguard_pace")
+    loading = [("load", "$botguard_gate4")]
+    yield regex_map("$botguard_load", "$botguard_gate3", loading, "$botguard_pace")
+    unnamed = [(r"~^(?!.* named)(\w+)", "$1")]
+    yield regex_map(f"$botguard_door {CRAWLER}", "$botguard_gate4", unnamed)
     if paced:
         # An asset has a word in front, and so has a site where no rate can be exact.
         key = [(r"~^(?:backends)? \w+=(\S+) \w{11}(\w+)", "$1$2")]

@@ -21,7 +21,7 @@ COOKIE = "botguard"
 # The leading digits of the Unix time that name a period: 27.8 hours, 1,000 s and 100 s.
 PASS_DIGITS, TURN_DIGITS, TICKET_DIGITS = 5, 7, 8
 ASKING = PASS_URL.replace(".", r"\.") + r"(?:/turn)?(?:\?|\z)"
-# The page's script says when it is in another site's frame, where only this kind is kept.
+# Only the second kind is kept in another site's frame. The browser or the script says when it is.
 KEPT = "path=/;max-age=100000;httponly;samesite=$botguard_same"
 FRAMED = "none;secure;partitioned"
 
@@ -49,7 +49,9 @@ def pass_sections(secret: str, trusted_proxies: Iterable[str]) -> Iterator[str]:
     )
     yield regex_map("$botguard_card $msec 0123456789", "$botguard_kind", ages)
 
-    yield regex_map("$http_x_botguard", "$botguard_same", [("framed", FRAMED)], "lax")
+    # No regex: it would wipe the captures of the map that uses it.
+    framed = [(key, FRAMED) for key in ("framed ", "framed empty", " iframe", " frame")]
+    yield regex_map("$http_x_botguard $http_sec_fetch_dest", "$botguard_same", framed, "lax")
     tokens = (
         (r"~^[pt] \S+ \d+ \d+ \w+ ([\w.-]{1,60})", f"{COOKIE}=$1;{KEPT}"),
         # Only a client whose seals have just failed gets a ticket.

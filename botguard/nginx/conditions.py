@@ -20,6 +20,7 @@ from botguard.model.rules import Rule, RuleSet
 from botguard.model.sources import Source, Trait
 from botguard.nginx.challenge import SIGNED_IN_COOKIE
 from botguard.nginx.crawler_names import CRAWLER
+from botguard.nginx.pages import NAVIGATION
 from botguard.nginx.shortlists import Entry
 from botguard.nginx.syntax import LONGEST_REGEX, Cidr, cidr, enclosing, geo, regex_map
 from botguard.nginx.throttles import Throttles
@@ -117,11 +118,11 @@ class Conditions:
             (rf"~^{literal(site)}\z", "".join(f" {w}" for s, w in self._sites.items() if site in s))
             for site in sorted({site for listed in self._sites for site in listed})
         ]
-        # A page's own fetch() or image cannot run the gate's script.
-        page_load = [(r"~^(?:GET|HEAD) (?:document|i?frame)? \z", _LOAD2)]
+        # Only what a browser shows as a page can run the gate's script.
+        page_load = [(r"~^(?:GET|HEAD) \.html \z", _LOAD2)]
         used = self.used.union(*(_BEHIND.get(fact, ()) for fact in self.used))
         for subject, variable, entries, default in (
-            ("$request_method $http_sec_fetch_dest $http_authorization", _LOAD, page_load, ""),
+            (f"$request_method {NAVIGATION} $http_authorization", _LOAD, page_load, ""),
             (_AGENT, _LOAD2, [(" program", "")], _LOAD3),
             ("$request_uri", _LOAD3, [(f"~*{UNCHALLENGED_TARGETS}", "")], "load"),
             ("$botguard_held", _LACKS, [("", _LACKS2)], ""),

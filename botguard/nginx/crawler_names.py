@@ -46,8 +46,9 @@ def listed_crawlers(directory: Directory) -> list[Bot]:
     return [entry.bot for entry in entries if directory.find(entry.bot.name) == entry.bot]
 
 
-def crawler_maps(directory: Directory, value_of: Callable[[Bot], str]) -> Iterator[str]:
-    """Maps that set CRAWLER to the value of the agent's crawler, or to nothing."""
+def crawler_maps(directory: Directory, value_of: Callable[[Bot], str], usual: str) -> Iterator[str]:
+    """Maps that set CRAWLER to the value of the agent's crawler, or to nothing. Most have the
+    `usual` value, and need no line of their own."""
     tables = list(directory.tables())
     while tables and not any(value_of(entry.bot) for entry in tables[-1]):
         tables.pop()
@@ -64,9 +65,9 @@ def crawler_maps(directory: Directory, value_of: Callable[[Bot], str]) -> Iterat
     for number, table in enumerate(tables, 1):
         yield from _finder(table, names[number - 1], otherwise=names[number])
     if tables:
-        valued = (entry for table in tables for entry in table if value_of(entry.bot))
+        valued = (entry for table in tables for entry in table if value_of(entry.bot) != usual)
         values = [(rf"~*^{literal(entry.text)}\z", value_of(entry.bot)) for entry in valued]
-        yield regex_map(names[0], _LISTED, values)
+        yield regex_map(names[0], _LISTED, [*values, ("~.", usual)] if usual else values)
 
 
 def _browsers_regex(tables: Sequence[Sequence[Signature]]) -> str:

@@ -8,8 +8,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from botguard.model.own_log import FORMAT
+from botguard.model.own_log import FORMAT, NO_PAGE_LOAD
 from botguard.model.patterns import MAX_AGENT_BYTES, MAX_PATH, MAX_QUERY, literal
+from botguard.nginx.pages import NAVIGATION
 from botguard.nginx.syntax import constant, quoted, regex_map
 
 FORMAT_NAMES = ("botguard_http", "botguard_inner")
@@ -54,7 +55,12 @@ _FIELDS = {
         "$botguard_log $http_x_forwarded_for",
         r"^\w*f\w* (?:.*(?=.{200})|)(?:.*[^ !\x23-\x5b\]-~]|)(.++)",
     ),
-    "http_sec_fetch_dest": _Field("$botguard_dest", "$http_sec_fetch_dest", "^([a-z]{1,16})"),
+    # Without that header: nothing for a page load, and NO_PAGE_LOAD for the rest.
+    "http_sec_fetch_dest": _Field(
+        "$botguard_dest",
+        f"$http_sec_fetch_dest{NAVIGATION} {NO_PAGE_LOAD}",
+        rf"^(?|([a-z]{{1,16}})| ({NO_PAGE_LOAD}))",
+    ),
 }
 _WRITTEN = re.sub(
     r"\$(\w+)", lambda name: _FIELDS[name[1]].variable if name[1] in _FIELDS else name[0], FORMAT

@@ -16,11 +16,12 @@ from botguard.model.errors import BotguardError
 from botguard.model.patterns import exempt_regex
 from botguard.model.rules import Rule, RuleSet
 from botguard.model.sources import MatchedBy, fingerprint
-from botguard.nginx.challenge import gate_maps, gate_sections
+from botguard.nginx.challenge import gate_maps, gate_sections, uses_passes
 from botguard.nginx.conditions import FROM, Conditions, places, request_lines
 from botguard.nginx.crawler_names import CRAWLER, crawler_maps, listed_crawlers
 from botguard.nginx.layout import Layout
 from botguard.nginx.own_log import FORMAT_LINE
+from botguard.nginx.pages import page_sections
 from botguard.nginx.rooms import Rooms
 from botguard.nginx.second_hop import hop_map
 from botguard.nginx.server import server_text
@@ -70,12 +71,13 @@ def render(
     throttles, rooms = Throttles(rules, layout), Rooms(rules)
 
     sections = [_HEADING]
-    if any(rule.action != "allow" for rule in rules):
+    if refuses := any(rule.action != "allow" for rule in rules):
         lookups = _Lookups(rules, rule_set, settings, directory, throttles)
         sections += lookups.sections
         sections += _decision(lookups.outcomes, rules, settings, throttles, layout)
     else:
         sections += (constant("$botguard_rule", ""), constant("$botguard_code", ""))
+    sections += page_sections(settings.nginx, refuses, uses_passes(rules))
     sections += gate_sections(rules, rooms, settings, secret)
     # Only the server include sets $botguard_met, so a server without it is left alone.
     sections.append(constant("$botguard_met", ""))
@@ -119,8 +121,9 @@ class _Lookups:
         if by["agent"]:
             self._agents(by["agent"])
         spared = rule_set.spared_crawlers if CRAWLER in conditions.used else ()
-        if by["name"] or spared:
-            self._crawlers(by["name"], set(spared))
+        gates = any(rule.gates for rule in rules)
+        if by["name"] or spared or gates:
+            self._crawlers(by["name"], set(spared), " named" if gates else "")
         if by["owner"]:
             self._networks(by["owner"], "$botguard_owner", "$botguard_o")
         if by["path"]:
@@ -154,7 +157,8 @@ class _Lookups:
         self.sections.append(slot_map("$botguard_ua", labels))
         self._add(shortlists)
 
-    def _crawlers(self, ruled: _Ruled, spared: set[str]) -> None:
+    def _crawlers(self, ruled: _Ruled, spared: set[str], named_word: str) -> None:
+        """`named_word` goes with each crawler that cannot pass the gate."""
         shortlists = Shortlists(CRAWLER, "$botguard_b", request_lines())
         named: dict[Bot | None, list[Entry]] = defaultdict(list)
         categories = [each for each in ruled if each[0].source.kind == "category"]
@@ -172,7 +176,9 @@ class _Lookups:
             # The fingerprint names the crawler's own bucket under a category's throttle.
             label = f"{shortlists.label(entries)} -{fingerprint(bot.name):x}" if entries else ""
             values[bot] = f"{label} spared" if bot.name in spared else label
-        self.sections += crawler_maps(self._directory, values.__getitem__)
+            if not bot.headless:
+                values[bot] += named_word
+        self.sections += crawler_maps(self._directory, values.__getitem__, named_word)
         if ruled:
             self._add(shortlists)
 

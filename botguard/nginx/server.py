@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from botguard.model.rules import PASS_URL, TURN_URL
-from botguard.nginx.challenge_page import PAGE_POLICY
 from botguard.nginx.headers import Headers, their_variables
 from botguard.nginx.layout import Layout
+from botguard.nginx.pages import NAVIGATION, PAGE_POLICY
 from botguard.nginx.syntax import block, quoted
 
 _OVER_ITS_RATE = "if ($botguard_over) { rewrite ^ /.botguard/$botguard_over last; }"
@@ -28,8 +28,8 @@ set $botguard_caps "$1 $2 $3 $4 $5 $6 $7 $8 $9";
 # Give back the captures of a regex server_name.
 if ($botguard_caps ~ "^{"([^ ]*) ?" * 9}") {{ }}"""
 _ACT = f"""\
-if ($botguard_met = block) {{ rewrite ^ /.botguard/block last; }}
-if ($botguard_met = shed) {{ rewrite ^ /.botguard/shed last; }}
+if ($botguard_met = block) {{ rewrite ^ /.botguard/block{NAVIGATION} last; }}
+if ($botguard_met = shed) {{ rewrite ^ /.botguard/shed{NAVIGATION} last; }}
 if ($botguard_met = challenge) {{ rewrite ^ /.botguard/challenge last; }}
 if ($botguard_met = queue) {{ rewrite ^ /.botguard/challenge last; }}
 if ($uri = {PASS_URL}) {{ break; }}
@@ -37,6 +37,7 @@ if ($uri = {TURN_URL}) {{ break; }}"""
 # For a status that never comes. It hides the operator's, which may run their backend.
 _NO_ERROR_PAGE = "error_page 599 /;"
 _RETRY = (("Retry-After", "60"),)
+_RETRY_LATER = (("Retry-After", "3600"),)
 _POLICY = "Content-Security-Policy"
 
 
@@ -59,7 +60,9 @@ _SHOWN = _Page(
     "= /.botguard/challenge", "429 $botguard_page", (("Retry-After", "5"), _REFRESH), "text/html"
 )
 _PAGES = (
-    _Page("= /.botguard/block", r'403 "Forbidden. Reference: $botguard_code\n"'),
+    _Page("= /.botguard/block", r'403 "Forbidden. Reference: $botguard_code\n"', _RETRY_LATER),
+    _Page("= /.botguard/block.html", "403 $botguard_page", _RETRY_LATER, "text/html"),
+    _Page("= /.botguard/shed.html", "429 $botguard_page", _RETRY, "text/html"),
     _Page("= /.botguard/shed", r'429 "Too many requests. Reference: $botguard_code\n"', _RETRY),
     # On the way to an error_page that keeps its status, only nginx's own page can change that.
     _Page("= /.botguard/bare", "429", (*_RETRY, _REFRESH)),

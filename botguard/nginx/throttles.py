@@ -9,6 +9,7 @@ from hashlib import sha256
 
 from botguard.model.rules import MAX_PER_MINUTE, PACE_BURST, Rule, burst_for
 from botguard.nginx.layout import Layout
+from botguard.nginx.pages import NAVIGATION
 from botguard.nginx.site import server_map
 from botguard.nginx.syntax import block, constant, regex_map
 
@@ -94,7 +95,8 @@ class Throttles:
         yield block(
             "map $limit_req_status $botguard_over", ["volatile;", "REJECTED $botguard_over2;"]
         )
-        pages = ['"~^(?:00.|429) pace" challenge;', '"~^(?:00.|429) ." shed;', '"~^... ." bare;']
+        shed = f'"~^(?:00.|429) ." shed{NAVIGATION};'
+        pages = ['"~^(?:00.|429) pace" challenge;', shed, '"~^... ." bare;']
         yield block('map "$status $botguard_keys" $botguard_over2', ["volatile;", *pages])
         lines = list(self._limit_lines())
         if layout.sets_status:
@@ -112,7 +114,9 @@ class Throttles:
             ("Refresh", "", "$botguard_anew"),
         ):
             variable = f"$botguard_{name[:5].lower()}"
-            yield regex_map("$botguard_over", variable, [("shed", throttled), ("challenge", paced)])
+            yield regex_map(
+                "$botguard_over", variable, [("~^shed", throttled), ("challenge", paced)]
+            )
             yield f"add_header {name} {variable} always;"
 
     def _shedding(self) -> Iterator[str]:

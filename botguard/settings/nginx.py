@@ -72,7 +72,12 @@ class Nginx(Section):
     )
     challenge_contact: str | None = setting(
         None,
-        "A line of plain text on the challenge's page, for a visitor who cannot get in.",
+        "A line of plain text on each page of botguard's, for a visitor who cannot get in.",
         "Trouble getting in? Write to help@example.org.",
         max_length=200,
+    )
+    page_template: Path | None = setting(
+        None,
+        "Your own name, logo and wording for those pages. Begin with `botguard page`.",
+        "/etc/botguard/page.html",
     )

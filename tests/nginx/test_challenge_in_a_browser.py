@@ -1,12 +1,17 @@
-"""The gate and the queue in real Chromium. What nginx answered is read from its access log."""
+"""The visitors' pages in real Chromium, with Debian's stock settings.
+
+What nginx answered is read from its access log.
+"""
 
 import re
 import time
 from contextlib import ExitStack
+from html import escape
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from botguard.model.references import Reference
 from botguard.model.rules import TURN_URL
 from tests.support.chromium import OFFLINE, chromium_binary
 from tests.support.nginx import Nginx, rule, wait_until
@@ -14,12 +19,30 @@ from tests.support.nginx import Nginx, rule, wait_until
 LONG_PAGE = '<!doctype html><p>Welcome<div style="height:5000px"></div><h2 id="end">The end</h2>'
 ODD = "?a=1&copy=2&reg=3&not&b[]=%20&amp;"
 HELP = "allow cookies"
+# What its nginx.conf sets in the http block that bears on an answer.
+DEBIAN = """sendfile on; tcp_nopush on; gzip on; types { text/html html; text/css css; }
+default_type application/octet-stream;"""
+
+
+def on_debian(folder, http=""):
+    """The site's one page is HTML."""
+    download = "location /shop/files/ { try_files /page =404; }"
+    location = "default_type text/html; try_files /page =404;"
+    nginx = Nginx(folder, http=DEBIAN + http, server=download, location=location)
+    nginx.config.write_text(nginx.config.read_text().replace("default_type text/html;", "", 1))
+    return nginx
+
+
+@pytest.fixture
+def nginx(tmp_path):
+    with on_debian(tmp_path / "debian") as nginx:
+        yield nginx
 
 
 @pytest.fixture(scope="module")
 def gated(tmp_path_factory):
     strict = "add_header Content-Security-Policy \"script-src 'none'\" always;"
-    with Nginx(tmp_path_factory.mktemp("nginx"), http=strict) as nginx:
+    with on_debian(tmp_path_factory.mktemp("nginx"), http=strict) as nginx:
         (nginx.root / "page").write_text(LONG_PAGE)
         # The browser comes from loopback, which as a proxy stands for visitors.
         queue = rule("swarm", "/sale/**", "queue", per_minute=60_000)
@@ -144,11 +167,72 @@ def test_someone_whose_network_changes_with_every_request_gets_in(proxy_with, ga
     assert answers(gated, page, "/shop/still-roaming") == [429, 200]
 
 
-def test_a_frame_in_another_site_gets_in(gated, start, page):
+@pytest.mark.parametrize("scripts", [True, False], ids=["with JavaScript", "without"])
+def test_a_frame_in_another_site_gets_in_and_keeps_its_name(gated, start, browser, scripts):
     other = start()
-    (other.root / "page").write_text(f'<iframe src="{gated.url}/shop/framed"></iframe>')
+    (other.root / "page").write_text(f'<iframe name=map src="{gated.url}/shop/framed"></iframe>')
+    with browser.new_context(java_script_enabled=scripts) as context:
+        page = context.new_page()
+        page.goto(other.url.replace("127.0.0.1", "localhost"))
+        frame = page.frame_locator("iframe")
+        if not scripts:
+            frame.get_by_role("button", name="Continue").click()
+        frame.get_by_text("Welcome").wait_for(state="visible")
+        assert page.frames[1].evaluate("name") == "map"
+
+
+def test_a_frame_that_may_keep_no_cookie_offers_a_new_tab(gated, start, page):
+    other, url = start(), f"{gated.url}/shop/boxed{ODD}"
+    allowed = "allow-scripts allow-popups allow-popups-to-escape-sandbox"
+    (other.root / "page").write_text(f'<iframe sandbox="{allowed}" src="{escape(url)}"></iframe>')
     page.goto(other.url.replace("127.0.0.1", "localhost"))
-    page.frame_locator("iframe").get_by_text("Welcome").wait_for(state="visible")
+    with page.context.expect_page() as opened:
+        page.frame_locator("iframe").get_by_role("link", name="new tab").click()
+    opened.value.get_by_text("Welcome").wait_for(state="visible")
+    assert opened.value.url == url
+
+
+@pytest.mark.parametrize("scripts", [True, False], ids=["with JavaScript", "without"])
+def test_a_download_starts_and_the_tab_has_a_way_on(gated, browser, scripts):
+    with browser.new_context(java_script_enabled=scripts) as context:
+        page = context.new_page()
+        with page.expect_download() as download:
+            page.goto(f"{gated.url}/shop/files/system.iso", wait_until="commit")
+            if not scripts:
+                page.get_by_role("button", name="Continue").click()
+        assert download.value.path().read_text() == LONG_PAGE
+        page.get_by_role("link", name="go on to the site").click()
+        page.get_by_text("Welcome").wait_for(state="visible")
+
+
+@pytest.mark.parametrize(
+    ("action", "words"), [("block", "Try again in an hour"), ("throttle", "Wait a minute")]
+)
+def test_a_refusal_is_a_page_that_says_what_to_do(nginx, page, action, words):
+    ruled = rule("swarm", "/**", action, cause="manual", per_minute=1)
+    nginx.apply(ruled, nginx=nginx.section | {"challenge_contact": "Write to help@example.org."})
+    wait_until(lambda: page.goto(nginx.url).status >= 400)
+
+    text = page.locator("body").inner_text()
+    assert words in text
+    assert "help@example.org" in text
+    assert Reference.parse(text).rule == ruled.number
+
+
+def test_the_owners_template_has_their_words_style_and_logo_and_lets_a_browser_in(nginx, browser):
+    logo = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' width='9' height='9'/%3E"
+    (template := nginx.folder / "page.html").write_text(
+        f'<img src="{logo}"><h1 style="color: red">Für 5 $ hinein</h1>{{{{ reference }}}}'
+        '<form method="POST" action="{{ action }}"><button>Weiter</button></form>'
+    )
+    own = nginx.section | {"page_template": template}
+    nginx.apply(rule("swarm", "/**", "challenge", cause="manual"), nginx=own)
+    with browser.new_context(java_script_enabled=False) as context:
+        visit(page := context.new_page(), nginx.url, "Für 5 $ hinein")
+        expect(page.locator("h1")).to_have_css("color", "rgb(255, 0, 0)")
+        expect(page.locator("img")).to_have_js_property("naturalWidth", 9)
+    with browser.new_context() as context:
+        visit(context.new_page(), nginx.url)
 
 
 @pytest.mark.parametrize("door", ["shop", "sale"])

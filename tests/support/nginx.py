@@ -29,6 +29,7 @@ from botguard.settings.example import toml_value
 from botguard.settings.schema import Settings
 
 BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:133.0) Gecko/20100101 Firefox/133.0"
+HTML = "text/html,application/xhtml+xml,*/*;q=0.8"
 VISITOR = "198.51.100.20"
 PAGE = b"<!doctype html><title>The site</title><p>Welcome\n"
 
@@ -184,7 +185,7 @@ http {{
 
     def get(self, target="/", *, address=VISITOR, agent=BROWSER, method="GET", headers=None):
         """With no `address` the client is loopback; with no `agent` the header is left out."""
-        sent = {"X-Forwarded-For": address, "User-Agent": agent, **(headers or {})}
+        sent = {"X-Forwarded-For": address, "User-Agent": agent, "Accept": HTML, **(headers or {})}
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=10)
         try:
             encoded = {k: v.encode("utf-8", "surrogateescape") for k, v in sent.items() if v}

@@ -20,6 +20,7 @@ from botguard.nginx.log_places import planned_log
 from botguard.nginx.own_limits import OwnLimits
 from botguard.nginx.render import render
 from botguard.nginx.site import Server, Site
+from botguard.nginx.template import template_fault
 from botguard.settings.schema import Settings
 
 # How long the oneshot may take to notice a new rule, or one that has expired.
@@ -105,6 +106,9 @@ def _server_faults(server: Server, settings: Settings, needed: Result) -> Iterat
 
 def check_rules(settings: Settings, nginx: Instance | None, now: float) -> Iterator[Finding]:
     if nginx is None or (settings.mode == "observe" and not settings.nginx.rules_file.exists()):
+        return
+    if fault := template_fault(settings.nginx):
+        yield Finding("failed", fault, "Mend it, then run: sudo botguard apply")
         return
     stamp, rule_set, unreadable = take_over(settings.state_dir)
     answer = read_result(settings.state_dir) if stamp else None
