@@ -29,7 +29,7 @@ def tell_overload(
     key, name = f"overload:{site}", printable(site, 60) or "The site"
     if pressure.level == "calm":
         past = overloads.ended[site]
-        text = f"It lasted {duration(past.pressed_at - past.began)}. Its rules are lifted."
+        text = f"It lasted {duration(past.pressed_at - past.began)}. Its rules are being lifted."
         notifier.resolve(key, f"Resolved: {name} is no longer overloaded", text, now)
         return
     overload, slow = overloads.sites[site], overloads.slow.get(site)

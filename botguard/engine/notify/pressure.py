@@ -150,7 +150,7 @@ class PressureMessages:
             return [*messages.describe(*lead, resource), *others_line(len(rules) - 1)]
         if self._agents_hidden(within=HOUR):
             cause = [f"CloudFront hides which are crawlers. {FORWARD_AGENTS}"]
-        elif let_be and not (first and first.account.bot):
+        elif let_be and not (first and first.account.source.matched_by == "name"):
             cause = [messages.no_rule(let_be)]
         else:
             cost = first if first and _share(first, resource) >= _HEAVY else costs[0]

@@ -129,11 +129,13 @@ class RuleMessages:
         self, rules: Sequence[Decision], costs: Sequence[Cost]
     ) -> tuple[Decision, Cost | None] | None:
         """Of the rules whose sources are still there. A new flood has no cost yet."""
+        by_account = {self._ledger.of(rule.source): rule for rule in reversed(rules)}
         for rule in rules:
             account = self._ledger.of(rule.source)
-            if rule.flood and (not account or account.first_seen > self._view.now - MINUTE):
+            is_counted = account and account.first_seen <= self._view.now - MINUTE
+            is_counted = is_counted and any(cost.account is account for cost in costs)
+            if rule.flood and rule.created > self._view.now - 2 * MINUTE and not is_counted:
                 return rule, None
-        by_account = {self._ledger.of(rule.source): rule for rule in reversed(rules)}
         return next(((by_account[c.account], c) for c in costs if c.account in by_account), None)
 
     def describe(self, rule: Decision, cost: Cost | None, resource: Resource) -> list[str]:

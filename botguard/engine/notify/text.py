@@ -84,7 +84,8 @@ def cost_line(cost: Cost, now: float, owners: Owners, price_per_gb: float | None
             facts.append(f"about {cost.cpu_share:.0%} of CPU used")
     if account.source.kind != "client" and account.distinct:
         facts[0] += f" from {plural(account.distinct, 'address', 'addresses')}"
-    if account.source != UNATTRIBUTED:
+    # A flood is counted only from its first rule, which is not when it began.
+    if account.source != UNATTRIBUTED and (account.bot or account.source.kind == "client"):
         today = account.first_seen >= min(now - DAY / 2, now // DAY * DAY)
         clock = f"{iso(account.first_seen)[11:16]} UTC"
         facts.append(f"since {clock if today else day_and_month(account.first_seen)}")
