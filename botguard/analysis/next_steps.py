@@ -1,6 +1,5 @@
 """The command that follows from a finding. A rule is offered only where it would spare people."""
 
-import re
 import shlex
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -8,13 +7,11 @@ from typing import NamedTuple
 from botguard.analysis.suspects import Suspect, client_key, grouped
 from botguard.engine.hindsight import names_a_browser
 from botguard.model.addresses import client_of
-from botguard.model.bots import Bot
+from botguard.model.bots import SEND_NO_VISITORS, Bot
 from botguard.model.patterns import is_challengeable
 from botguard.model.sources import Source
+from botguard.model.text import PLAIN
 
-# Quoting makes any text safe. This keeps out what would only be hard to read, or to check by eye.
-_PLAIN = re.compile(r"[\w ./;:,()+@=~-]{1,200}", re.ASCII).fullmatch
-_SEND_NO_VISITORS = ("ai-training", "seo", "archive", "scanner", "unknown")
 _FOR_A_WEEK = ("--for", "7d")  # addresses change hands, and floods pass
 
 
@@ -52,7 +49,7 @@ class NextSteps:
 
     def look_at(self, sender: Source) -> list[str]:
         """A crawler, or a client."""
-        if sender.kind == "crawler" and _PLAIN(sender.key):
+        if sender.kind == "crawler" and PLAIN(sender.key):
             return self._look("--bot", sender.key)
         if sender.kind == "client" and client_of(sender.key.partition("/")[0]):
             return self._look("--client", sender.key)
@@ -76,7 +73,7 @@ class NextSteps:
 
     def _of_crawler(self, bot: Bot, selected: bool) -> list[str]:
         source = Source("crawler", bot.name)
-        if bot.category in _SEND_NO_VISITORS and (rule := self._rule("throttle", source)):
+        if bot.category in SEND_NO_VISITORS and (rule := self._rule("throttle", source)):
             return [rule]
         return self._replay() if selected else self.look_at(source)
 
@@ -97,7 +94,7 @@ class NextSteps:
             Source(source.kind, source.key, self._site[-1] if self._site else "").check()
         except ValueError:
             return ""
-        if self._exempt(source) or (source.kind == "agent" and not _PLAIN(source.key)):
+        if self._exempt(source) or (source.kind == "agent" and not PLAIN(source.key)):
             return ""
         target = [source.id]
         if source.kind == "agent":  # its id is a digest, which only a daemon that saw it knows

@@ -16,6 +16,7 @@ from botguard.cli.options import (
     warn,
 )
 from botguard.cli.period import period_options, read_period
+from botguard.crawlers.table import major_crawlers
 from botguard.model.text import did_you_mean, printable
 from botguard.report.history_report import history_json, history_report
 from botguard.settings.file import unchecked_state_dir
@@ -71,4 +72,5 @@ def history(
 
         host = host_name(loaded.required())
     data = history_json(found) if as_json else None
-    show(lambda: history_report(found, host, zone, top), html, data)
+    crawlers = [each.bot for each in major_crawlers()]
+    show(lambda: history_report(found, host, zone, top, crawlers), html, data)

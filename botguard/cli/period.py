@@ -23,7 +23,7 @@ def period_options(since: str | None = None) -> Callable[[Command], Command]:
         metavar="TIME",
         default=since,
         show_default=True,
-        help='From 2024-01-25, "2024-01-25 14:00" or 7d ago.',
+        help='From 2024-01-25, "2024-01-25 14:00", 14:00 today, or 7d ago.',
     )
     end = click.option("--until", metavar="TIME", help="Up to a time, or to the end of a date.")
     zone = click.option(
@@ -81,6 +81,8 @@ def _moment(text: str, zone: tzinfo, end_of_day: bool = False) -> float:
         today = datetime.fromtimestamp(now, zone).date()
         text = str(today if text == "today" else today - timedelta(days=1))
     try:
+        if clock := re.fullmatch(r"(\d\d?)(:\d\d(?::\d\d)?)", text):
+            text = f"{datetime.fromtimestamp(now, zone).date()} {clock[1]:0>2}{clock[2]}"
         if re.match(r"\d\d/[A-Za-z]{3}/", text) and (logged := read_times([text])[0]) >= 0:
             return logged
         if not re.match(r"\d{4}-?\d\d", text):

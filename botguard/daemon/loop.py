@@ -113,7 +113,9 @@ class Daemon:
         status, effects = self.stored.commit(
             self.follower.positions(), logs, behind, jobs, everything
         )
-        self._committed, self._changed = uptime, bool(self.stored.save_error)
+        # The figures of a flood must not stand for a minute after it has stopped.
+        busy = status is not None and status["now"]["requests_per_second"] >= 1
+        self._committed, self._changed = uptime, bool(self.stored.save_error) or busy
         for effect in effects:
             if isinstance(effect, Enforce):
                 self._nginx.want(effect.rules)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from botguard.engine.engine import Engine
 from botguard.model.effects import Alert, Effect
 from botguard.model.errors import BotguardError
-from botguard.model.history import OTHERS, Batch, Entry, Told, Totals
+from botguard.model.history import OTHERS, Batch, Entry, Told, Totals, lowest_ranks
 from botguard.model.records import Format
 from botguard.model.status import Status
 from botguard.store.history.writer import HistoryWriter, Present
@@ -61,7 +61,7 @@ class Recorder:
             and alert.severity != "info"
             and alert.incident not in still_open
         ]
-        if batch.entries or batch.notices:
+        if batch.entries or batch.notices or batch.service:
             self._fresh = _joined(self._fresh, batch) if self._fresh else batch
             self._fresh.id = os.urandom(8).hex()
         batches = self._batches()
@@ -71,7 +71,10 @@ class Recorder:
         """After the state's commit has succeeded. Returns what went wrong, if anything."""
         balance = status["credits"]["balance"] if status["credits"] else None
         rules, incidents = engine.rules_in_force(), engine.open_incidents()
-        present = Present(engine.now, balance, rules, incidents, status["seconds_behind"])
+        observing = status["mode"] == "observe"
+        present = Present(
+            engine.now, balance, rules, incidents, status["seconds_behind"], observing
+        )
         try:
             self.writer.write(self._batches(), present)
         except (sqlite3.Error, OSError) as error:
@@ -104,4 +107,7 @@ def _joined(old: Batch, new: Batch) -> Batch:
         entries=[Entry(*key, sums) for key, sums in totals.items()],
         refused=dict(refused.most_common(_MAX_ENTRIES)),
         notices=(old.notices + new.notices)[:_MAX_NOTICES],
+        refused_by_hour=(old.refused_by_hour + new.refused_by_hour)[:_MAX_ENTRIES],
+        refusals=lowest_ranks(old.refusals + new.refusals),
+        service=(old.service + new.service)[:_MAX_ENTRIES],
     )

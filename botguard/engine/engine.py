@@ -33,6 +33,7 @@ from botguard.engine.rules.matchers import CompiledMatchers
 from botguard.engine.rules.pacing import ReloadPacer
 from botguard.engine.state.sections import EngineState
 from botguard.engine.views.explain import Explainer
+from botguard.engine.views.now import LastStep, now_status, step_after
 from botguard.engine.views.status import engine_status
 from botguard.model import events
 from botguard.model.bots import Directory
@@ -81,6 +82,7 @@ class Engine:
         self._pacer = ReloadPacer(state, state.nginx)
         self._leaks = LeakFinder(state.nginx)
         self._nginx_failed = False
+        self._last_step: LastStep | None = None
         self._notifier = Notifier(settings.alerts, state.incidents)
         self._health = GuardHealth(self._notifier)
         self._drops = Drops(self._notifier)
@@ -207,6 +209,9 @@ class Engine:
             self._leaks.on_minute(state.sample.pages, self._matchers.in_force(), now)
         self._health.tell_leaks(self._leaks.leaks.values(), state.nginx.unguarded, now)
         tell_slowness(self._notifier, state, state.overloads, state.cpu.balance.starved, now)
+        if self._observer.tally:
+            slow = (site for site, each in state.backends.sites.items() if each.was_slow(now))
+            state.latest.on_minute(slow, now)
         self._catch_up()
         if state.network.levels != ("calm", "calm"):
             self._decide(_Due(resources=("bandwidth",)))
@@ -260,6 +265,8 @@ class Engine:
         nginx, unguarded = self.state.nginx, self.state.nginx.unguarded
         self._pacer.applied(result, self._now)
         self._nginx_failed = bool(result.error) or not result.live
+        if result.live and nginx.rules:
+            self._last_step = step_after(self._last_step, self.state, self._now)
         if not nginx.rules or set(unguarded) - set(nginx.unguarded):
             self._leaks.forget()
         self._health.applied(result, self._now)
@@ -299,6 +306,7 @@ class Engine:
         self._book.publish()
         self._observer.watch(self._book.watchlist, self._now)
         self._pacer.skip_pacing()
+        self._last_step = None
         self._health.clock_stepped(seconds, self._now)
 
     def _learn(self, event: events.Event) -> None:
@@ -340,7 +348,9 @@ class Engine:
 
     def status(self) -> EngineStatus:
         self._spending.refresh(self._now)
-        return engine_status(self.state, self._settings, self._name, self._now)
+        status = engine_status(self.state, self._settings, self._name, self._now)
+        status["now"] = now_status(self.state, self._last_step, self._now)
+        return status
 
     def keep_totals(self, after: float) -> None:
         """For a history, of the lines logged after that time."""

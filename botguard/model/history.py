@@ -8,6 +8,7 @@ from botguard.model.status import IncidentStatus, Iso, RuleStatus
 
 # The kinds of the two rows that pool many sources. Each is also its row's name.
 VISITORS, OTHERS = "visitors", "others"
+REFUSAL_DAYS = 7
 
 
 class Totals(NamedTuple):
@@ -34,6 +35,35 @@ class Entry(NamedTuple):
     totals: Totals
 
 
+class Service(NamedTuple):
+    """How the visitors fared."""
+
+    slow_minutes: int = 0
+    waited: int = 0  # in a queue
+    gave_up: int = 0  # of those
+    wait_seconds: float = 0  # theirs in all
+
+    def plus(self, other: "Service") -> "Service":
+        return Service._make(map(sum, zip(self, other, strict=True)))
+
+
+class Refusal(NamedTuple):
+    time: float
+    client: str
+    own_address: bool  # and not a proxy's
+    site: str
+    path: str  # without its query, which may hold a secret
+    handle: str  # of its rule; empty if only the reference says
+    action: str
+    reference: str  # without its last part, if the log had none
+    rank: int  # the highest are the first to be forgotten
+
+
+def lowest_ranks(refusals: list[Refusal]) -> list[Refusal]:
+    """As many as may wait to be written."""
+    return sorted(refusals, key=lambda refusal: refusal.rank)[:3000]
+
+
 class Told(NamedTuple):
     """An incident, as it reads now."""
 
@@ -57,6 +87,10 @@ class Batch:
     entries: list[Entry] = field(default_factory=list)
     refused: dict[str, int] = field(default_factory=dict)  # by a rule's handle
     notices: list[Told] = field(default_factory=list)  # incidents with no end to follow
+    # A rule's handle, an hour and a site, with the count.
+    refused_by_hour: list[tuple[str, int, str, int]] = field(default_factory=list)
+    refusals: list[Refusal] = field(default_factory=list)
+    service: list[tuple[int, str, Service]] = field(default_factory=list)
 
 
 class PastRule(RuleStatus):
@@ -64,7 +98,7 @@ class PastRule(RuleStatus):
 
     label: str
     ended: Iso | None
-    refused: int
+    refused: int  # within the period that was asked for
 
 
 class PastIncident(IncidentStatus):
@@ -99,3 +133,6 @@ class History:
     rules: list[PastRule]  # the latest first
     incidents: list[PastIncident]
     by_day_until: float  # older totals have been joined into days
+    service: Service
+    stopped: list[tuple[float, float]]  # whole hours in which the daemon did not run
+    observing: list[tuple[float, float]]  # hours in which it did not enforce

@@ -110,6 +110,30 @@ class ProcessStatus(TypedDict):
     cores: float
 
 
+class StepStatus(TypedDict):
+    """The latest rule to reach nginx, for half an hour."""
+
+    time: Iso
+    what: str
+    helped: bool | None  # None while it is too soon to tell
+    pages_served_per_second_before: float
+    page_seconds_before: float | None
+
+
+class NowStatus(TypedDict):
+    seconds: int  # that its rates are over
+    requests_per_second: float
+    pages_served_per_second: float
+    pages_failed_per_second: float
+    page_seconds: float | None  # the mean, if the log has times
+    gated_per_second: float  # shown the page of the gate or the queue
+    refused_per_second: float  # throttled or blocked
+    waiting: int
+    longest_wait_seconds: int | None
+    sources: list[tuple[str, float]]  # the busiest, each with its pages a second
+    last_step: StepStatus | None
+
+
 class EngineStatus(TypedDict):
     time: Iso
     name: str
@@ -118,6 +142,7 @@ class EngineStatus(TypedDict):
     unparsed: int
     pressure: Level
     overloaded: NotRequired[list[str]]  # the sites that are
+    now: NotRequired[NowStatus]
     cpu_percent: float | None  # of the whole instance, lately
     cpu_seconds_per_page: float
     page_cost_learned: bool

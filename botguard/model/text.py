@@ -13,6 +13,8 @@ _DURATION = re.compile(
 )
 # Not strftime's %b, which follows the locale.
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+# Fit for a command that is offered. Quoting makes any text safe, but not easy to check by eye.
+PLAIN = re.compile(r"[\w ./;:,()+@=~-]{1,200}", re.ASCII).fullmatch
 
 
 def printable(text: str, limit: int | None = None) -> str:

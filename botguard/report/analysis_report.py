@@ -153,7 +153,7 @@ def _period_tables(analysis: Analysis, by: Grouping | None, top: int) -> Iterato
                 most = [f"{printable(bot, 24)} {count:,}" for bot, count in bots.most_common(1)]
                 row |= {"Bots": percent(bots.total(), load.requests), "Busiest bot": "".join(most)}
             rows.append(row)
-        yield Table(f"By {grouping}", rows, weights=weights, top=tops[grouping])
+        yield Table(f"By {grouping}", rows, weights=weights, newest="last", top=tops[grouping])
 
 
 def _periods(analysis: Analysis, by: Grouping) -> Iterator[tuple[str, Load, Counter[str]]]:

@@ -1,5 +1,6 @@
 """What a report is made of. `terminal.py` and `html.py` lay it out, and escape all of its text."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, tzinfo
@@ -65,6 +66,7 @@ class Table(NamedTuple):
     rows: Sequence[Mapping[str, str]]  # by heading
     note: str = ""
     weights: Sequence[float] = ()  # one for each row, where the first rows are not the main ones
+    newest: Literal["", "first", "last"] = ""  # where rows that have weights are in order of time
     tones: Sequence[Tone] = ()  # one for each row
     # The rest is for the terminal. A page has every row and column.
     top: int | None = None  # the most rows to show
@@ -83,10 +85,11 @@ class Table(NamedTuple):
         }
 
     def main_rows(self, count: int | None) -> list[int]:
-        """In their order: the heaviest if there are weights, else the first."""
+        """In their order: the newest and the heaviest if there are weights, else the first."""
         order = list(range(len(self.rows)))
         if self.weights:
-            order.sort(key=lambda index: (-self.weights[index], -index))
+            newest = {"": [], "first": order, "last": order[::-1]}[self.newest][: (count or 0) // 3]
+            order.sort(key=lambda index: (index not in newest, -self.weights[index], -index))
         return sorted(order[:count])
 
 
@@ -100,6 +103,7 @@ class Chart(NamedTuple):
     greys: int = 0  # so many of the last layers are muted
     hours: int = 1  # in a bar
     zone: tzinfo = UTC
+    within: tuple[float, float] = (-math.inf, math.inf)  # the first and last bars may be partial
     top: int = 7  # rows in the terminal
 
 

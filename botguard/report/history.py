@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC
 
-from botguard.model.history import OTHERS, VISITORS, History, Part, Totals
-from botguard.model.text import MINUTE, percent, plural, printable, size
+from botguard.model.history import OTHERS, VISITORS, History, Part, Service, Totals
+from botguard.model.text import MINUTE, duration, percent, plural, printable, size
 from botguard.report.periods import Dates
 
 _POOLS = {VISITORS: "Visitors and light clients", OTHERS: "Other sources"}
@@ -29,8 +29,10 @@ def scope(history: History, dates: Dates) -> str:
     return f"{requests}{at_site}, {dates.between(history.since, history.until)}"
 
 
-def findings(history: History, dates: Dates) -> Iterator[str]:
+def findings(history: History, dates: Dates, with_costliest: bool = True) -> Iterator[str]:
     totals = history.totals
+    yield from _gaps(history, dates)
+    yield from _service(history.service)
     if not totals.requests:
         yield "No request was logged."
     elif refused := totals.refused_by_rules:
@@ -45,11 +47,45 @@ def findings(history: History, dates: Dates) -> Iterator[str]:
         yield f"botguard refused nothing. {plural(unapplied, 'rule')} never went to nginx."
     else:
         yield "botguard refused nothing."
-    if part := next((part for part in history.sources if part.kind not in _POOLS), None):
-        yield f"The costliest source was {printable(source_name(part), 90)}: {_load(part.totals)}."
+    if with_costliest and (part := costliest(history)):
+        yield about_costliest(part)
     if history.balance:
         time, lowest = min(history.balance, key=lambda point: point[1])
-        yield f"The credit balance was at its lowest, {lowest:,.0f}, on {dates.day_at(time)}."
+        whose = "The host's" if history.site else "The"
+        yield f"{whose} credit balance was at its lowest, {lowest:,.0f}, on {dates.day_at(time)}."
+
+
+def costliest(history: History) -> Part | None:
+    return next((part for part in history.sources if part.kind not in _POOLS), None)
+
+
+def about_costliest(part: Part) -> str:
+    return f"The costliest source was {printable(source_name(part), 90)}: {_load(part.totals)}."
+
+
+def _gaps(history: History, dates: Dates) -> Iterator[str]:
+    for stretches, state, effect in (
+        (history.stopped, "was not running", "Nothing was watched, and requests may be missing."),
+        (history.observing, "was only observing", "No rule went to nginx."),
+    ):
+        spans = [(start, min(end, history.until)) for start, end in stretches]
+        if not spans:
+            continue
+        start, end = max(spans, key=lambda span: span[1] - span[0])
+        longest = f"from {dates.moment(start)} to {dates.moment(end)}"
+        if len(spans) > 1:
+            longest = f"for {duration(sum(b - a for a, b in spans))} in all, the longest {longest}"
+        yield f"botguard {state} {longest}. {effect}"
+
+
+def _service(service: Service) -> Iterator[str]:
+    if service.slow_minutes:
+        yield f"Pages were slow or failing in {plural(service.slow_minutes, 'minute')}."
+    if service.waited:
+        gave_up = f", and {service.gave_up:,} gave up" if service.gave_up else ""
+        mean = duration(service.wait_seconds / service.waited)
+        visitors = plural(service.waited, "visitor")
+        yield f"{visitors} waited in a queue, for {mean} on average{gave_up}."
 
 
 def _load(totals: Totals) -> str:

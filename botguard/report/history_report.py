@@ -1,39 +1,74 @@
 """The history, for people and for programs."""
 
 import math
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import tzinfo
 
+from botguard.model.bots import SEND_NO_VISITORS, Bot
 from botguard.model.history import History, Part, PastIncident, Totals
 from botguard.model.rule_text import past_rule_phrase
-from botguard.model.text import DAY, HOUR, MINUTE, duration, iso, size
+from botguard.model.text import DAY, HOUR, MINUTE, PLAIN, duration, iso, size
 from botguard.report.document import Chart, Document, Finding, Findings, Notes, Paragraph, Table
-from botguard.report.history import credits, findings, scope, source_name
+from botguard.report.history import (
+    about_costliest,
+    costliest,
+    credits,
+    findings,
+    scope,
+    source_name,
+)
 from botguard.report.periods import Dates, local_hour
 from botguard.report.status_health import moment
 
 _MAX_BARS = 60
 
 
-def history_report(history: History, host: str, zone: tzinfo, top: int) -> Document:
+def history_report(
+    history: History, host: str, zone: tzinfo, top: int, crawlers: Sequence[Bot]
+) -> Document:
     dates = Dates(zone, history.until - history.since)
     tables = (
         _parts("Who came", "Source", history.sources),
-        _parts("Sites", "Site", history.sites),
+        _parts("Sites", "Site", [] if history.site else history.sites),
         _rules(history, dates),
         _incidents(history, dates),
     )
     return Document(
-        f"What botguard did on {history.site or host}",
+        f"What botguard did on {host}" + (f" for {history.site}" if history.site else ""),
         [
             Paragraph(scope(history, dates), "note"),
-            Findings(list(map(Finding, findings(history, dates)))),
+            Findings(
+                [*map(Finding, findings(history, dates, False)), *_costliest(history, crawlers)]
+            ),
             _chart(history, zone),
             *(table._replace(top=top, more="--top or --html") for table in tables),
             Notes("Notes", list(_notes(history, dates))),
         ],
     )
+
+
+def _costliest(history: History, crawlers: Sequence[Bot]) -> Iterator[Finding]:
+    if part := costliest(history):
+        words = _next_step(part, history, crawlers)
+        site = ("--site", history.site) if history.site and words[0] != "explain" else ()
+        yield Finding(
+            about_costliest(part), commands=[shlex.join(("sudo", "botguard", *words, *site))]
+        )
+
+
+def _next_step(part: Part, history: History, crawlers: Sequence[Bot]) -> tuple[str, ...]:
+    """A rule only for a crawler that sends no visitors and has none. Otherwise a closer look."""
+    ruled = next((rule for rule in history.rules if rule["label"] == part.name), None)
+    if ruled and not ruled["ended"]:
+        return "explain", ruled["handle"]
+    if part.kind == "crawler" and any(
+        bot.name == part.name and bot.category in SEND_NO_VISITORS for bot in crawlers
+    ):
+        return "throttle", part.name
+    option = {"crawler": "--bot", "client": "--client"}.get(part.kind)
+    return ("analyze", option, part.name) if option and PLAIN(part.name) else ("analyze",)
 
 
 def _chart(history: History, zone: tzinfo) -> Chart:
@@ -46,7 +81,7 @@ def _chart(history: History, zone: tzinfo) -> Chart:
     span = (max(refused, default=0) - min(refused, default=0) + 1) * HOUR
     by_hour = span <= _MAX_BARS * HOUR and history.since >= history.by_day_until
     return Chart(
-        "CPU credits",
+        "The host's CPU credits" if history.site else "CPU credits",
         {"Lowest balance": history.balance},
         layers=[
             ("Refused", refused),
@@ -56,6 +91,7 @@ def _chart(history: History, zone: tzinfo) -> Chart:
         greys=1,
         hours=1 if by_hour else 24 * math.ceil(span / DAY / _MAX_BARS),
         zone=zone,
+        within=(history.since, history.until),
     )
 
 
@@ -86,7 +122,8 @@ def _rules(history: History, dates: Dates) -> Table:
         }
         for rule in history.rules
     ]
-    return Table("Rules", rows, weights=[rule["refused"] for rule in history.rules], aside="Rule")
+    weights = [rule["refused"] for rule in history.rules]
+    return Table("Rules", rows, weights=weights, newest="first", aside="Rule")
 
 
 def _incidents(history: History, dates: Dates) -> Table:
@@ -104,7 +141,8 @@ def _incidents(history: History, dates: Dates) -> Table:
         for each in history.incidents
     ]
     ranks = [("info", "warning", "critical").index(each["severity"]) for each in history.incidents]
-    return Table("Incidents", rows, weights=ranks)
+    title = "Incidents on the whole host" if history.site else "Incidents"
+    return Table(title, rows, weights=ranks, newest="first")
 
 
 def _span(began: str, ended: str | None, now: float) -> str:
@@ -119,8 +157,8 @@ def _notes(history: History, dates: Dates) -> Iterator[str]:
     yield "Credits are estimates of what the pages cost."
     if history.totals.refused_by_rules:
         yield "Saved prices each refused request like a served one, so retries make it too high."
-    if history.site:
-        yield "The balance, the incidents and each rule's refusals are the whole host's."
+    if history.totals.requests and not history.service.slow_minutes:
+        yield "No minute is on record in which most pages were slow or failed."
     if history.since < history.by_day_until:
         yield f"Totals before {dates.moment(history.by_day_until)} are kept by the day."
 
@@ -131,6 +169,9 @@ def history_json(history: History) -> dict[str, object]:
         "until": iso(history.until),
         "site": history.site or None,
         **_load(history.totals),
+        **history.service._asdict(),
+        "stopped": [(iso(start), iso(end)) for start, end in history.stopped],
+        "observing": [(iso(start), iso(end)) for start, end in history.observing],
         "sources": [
             {"name": part.name, "kind": part.kind, **_load(part.totals)} for part in history.sources
         ],

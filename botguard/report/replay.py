@@ -168,7 +168,12 @@ def _tables(result: Replayed) -> list[Table]:
     return [
         Table("Who was refused", sources),
         Table(
-            "Rules", rules, note, weights=[period.refused for period in result.rules], aside="Rule"
+            "Rules",
+            rules,
+            note,
+            weights=[period.refused for period in result.rules],
+            newest="last",
+            aside="Rule",
         ),
     ]
 

@@ -7,11 +7,13 @@ from botguard.model.status import (
     ChannelStatus,
     CreditStatus,
     IncidentStatus,
+    NowStatus,
     RuleStatus,
     SourceStatus,
     Status,
+    StepStatus,
 )
-from botguard.model.text import HOUR, duration, plural, printable, size
+from botguard.model.text import HOUR, duration, per_second, plural, printable, size
 from botguard.report.document import Block, Chart, Document, Facts, Paragraph, Table, Tone, Verdict
 from botguard.report.status_health import daemon_fault, failed_jobs, moment
 
@@ -29,7 +31,10 @@ def status_report(status: Status, now: float) -> Document:
     kind = f" ({status['instance_type']})" if status["instance_type"] else ""
     mode = "enforcing" if status["mode"] == "enforce" else "observing only"
     problems = filter(None, (daemon_fault(status, now), *status["problems"]))
+    is_current = not daemon_fault(status, now) and status["seconds_behind"] <= _BEHIND_SECONDS
     facts = {
+        "Overload": ", ".join(status.get("overloaded", ())),
+        **(_now(status["now"], now) if "now" in status and is_current else {}),
         "Credits": _credits(credits, now) if credits else "",
         "CPU": _cpu(status),
         "Sites": _sites(status),
@@ -52,6 +57,38 @@ def status_report(status: Status, now: float) -> Document:
         _incidents(status["incidents"][:_MOST_INCIDENTS], now),
     ]
     return Document(status["name"], blocks)
+
+
+def _now(latest: NowStatus, now: float) -> dict[str, str]:
+    rates = [f"{per_second(latest['requests_per_second'])} requests/s"]
+    rates.append(_pages(latest["pages_served_per_second"], latest["page_seconds"]))
+    if failed := latest["pages_failed_per_second"]:
+        rates.append(f"{per_second(failed)}/s failed")
+    who = ", ".join(f"{name} {per_second(rate)}" for name, rate in latest["sources"])
+    held = [f"{per_second(latest['gated_per_second'])}/s gated", f"{latest['waiting']:,} waiting"]
+    if longest := latest["longest_wait_seconds"]:
+        held[-1] += f" (for up to {duration(longest)})"
+    held.append(f"{per_second(latest['refused_per_second'])}/s refused")
+    holds = latest["gated_per_second"] or latest["waiting"] or latest["refused_per_second"]
+    step = latest["last_step"]
+    return {
+        "Now": ", ".join(rates),
+        "Who": f"{who} (pages/s)" if who else "",
+        "Held": ", ".join(held) if holds else "",
+        "Last step": _step(step, now) if step else "",
+    }
+
+
+def _pages(served: float, seconds: float | None) -> str:
+    each = "" if seconds is None else f" in {seconds:.{2 if seconds < 1 else 1}f} s each"
+    return f"{per_second(served)} pages/s served{each}"
+
+
+def _step(step: StepStatus, now: float) -> str:
+    verdicts = {None: "too soon to tell", True: "it helped", False: "no clear gain"}
+    before = _pages(step["pages_served_per_second_before"], step["page_seconds_before"])
+    when = f"{duration(now - moment(step['time']))} ago"
+    return f"{step['what']} {when}: {verdicts[step['helped']]}\nbefore it, {before}"
 
 
 def _credits(credits: CreditStatus, now: float) -> str:
@@ -205,6 +242,8 @@ def _rules(status: Status, now: float) -> Table:
 
 
 def _action(rule: RuleStatus) -> str:
+    if rule["action"] == "queue":
+        return f"queue {rule['per_minute']:,}/min"
     if rule["action"] != "throttle":
         return rule["action"]
     return f"{rule['per_minute']:,}/min" + (" shared" if rule["shared"] else "")

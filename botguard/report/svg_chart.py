@@ -8,7 +8,6 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from itertools import pairwise
 from typing import NamedTuple
 
 from botguard.model.text import DAY, HOUR, MONTHS, plural
@@ -18,7 +17,6 @@ from botguard.report.periods import Dates, hour_start, local_hour
 _COLOURS = 7  # in style.css, beside the two greys
 _GRID_LINES = 4
 _MAX_TIME_LABELS = 5
-_MAX_TAPS = 6  # each is then 44 pixels wide on a phone
 _MAX_HOURS_READ = 72  # a longer line is read by the day
 _HOUR_STEPS = (1, 2, 3, 6, 12)
 
@@ -51,7 +49,6 @@ class Drawing(NamedTuple):
     layers: list[Shape]
     lines: list[Shape]
     readings: list[Reading]
-    taps: list[tuple[float, float, int]]  # left, width, and the reading that it chooses
     chosen: int  # the reading shown at first
     note: str
     left: list[str]  # labels, from the top
@@ -97,7 +94,8 @@ def drawing_of(chart: Chart) -> Drawing | None:
     lows = [[_lowest(line, bar) for line in lines.values()] for bar in periods]
 
     def reading(bar: Bar, low: list[float | None]) -> Reading:
-        period = _period_name(bar, dates)
+        since, until = chart.within
+        period = _period_name(Bar(max(bar.start, since), min(bar.end, until), ()), dates)
         values = [f"{value:,.0f}" for value in bar.values]
         values += ["-" if value is None else f"{int(value):,}" for value in low]
         named = (f"{n} {v}" for n, v in zip([*layers, *lines], values, strict=True) if v != "0")
@@ -118,7 +116,6 @@ def drawing_of(chart: Chart) -> Drawing | None:
         layers=[layer(index) for index in range(len(layers))],
         lines=[line(index, name) for index, name in enumerate(lines)],
         readings=readings,
-        taps=list(_taps(readings, weights)),
         chosen=weights.index(max(weights)),
         note=" ".join(_notes(hours, has_bars=bool(layers), has_lines=bool(lines))),
         left=_scale(bar_top if layers else line_top),
@@ -156,22 +153,11 @@ def _period_name(period: Bar, dates: Dates) -> str:
     return f"{first} {start} to {'' if first == last else last + ' '}{end}"
 
 
-def _taps(readings: list[Reading], weights: list[float]) -> Iterator[tuple[float, float, int]]:
-    """Strips wide enough for a finger. Each chooses the period in it that stands out."""
-    middles = [reading.left + reading.width / 2 for reading in readings]
-    count = min(len(readings), _MAX_TAPS)
-    for left, right in pairwise(100 * n / count for n in range(count + 1)):
-        within = range(bisect_left(middles, left), bisect_left(middles, right))
-        nearest = min(range(len(middles)), key=lambda n: abs(middles[n] - (left + right) / 2))
-        index = max(within, key=weights.__getitem__, default=nearest)
-        yield round(left, 3), round(right - left, 3), index
-
-
 def _notes(hours: int, has_bars: bool, has_lines: bool) -> Iterator[str]:
     length = "1 hour" if hours == 1 else plural(hours // 24, "day")
     if has_bars:
         yield f"Each bar is {length}."
-    yield "Tap the chart for its values."
+    yield "Tap the chart for its values, and the arrows to move."
     if has_lines:
         yield f"A line's value is its lowest in {length}."
 

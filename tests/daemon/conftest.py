@@ -1,7 +1,12 @@
+import json
 import logging
+import time
 
 import pytest
+from click.testing import CliRunner
 
+from botguard.cli.main import main
+from botguard.settings.example import toml_value
 from tests.support.channels import FakePushover, FakeSlack
 from tests.support.daemon import Stepped
 
@@ -32,3 +37,19 @@ def slack():
 def pushover():
     with FakePushover() as pushover:
         yield pushover
+
+
+@pytest.fixture
+def ask(monkeypatch):
+    """Runs a command at the guard's own time."""
+
+    def ask(guard, *arguments, status=0):
+        config = guard.log.with_name("botguard.toml")
+        config.write_text("".join(f"{k} = {toml_value(v)}\n" for k, v in guard.sections.items()))
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time", guard.clock.wall)
+            result = CliRunner().invoke(main, [*arguments, "--config", str(config)])
+        assert result.exit_code == status, result.output
+        return json.loads(result.stdout) if "--json" in arguments else result.output
+
+    return ask

@@ -1,17 +1,12 @@
 """What the daemon records, as `botguard history` and `explain` give it back."""
 
-import json
 import shutil
 import sqlite3
-import time
 from contextlib import closing
 
 import pytest
-from click.testing import CliRunner
 
-from botguard.cli.main import main
 from botguard.model.text import DAY, HOUR, iso
-from botguard.settings.example import toml_value
 from botguard.store.history.writer import HistoryWriter
 from botguard.store.store import Store
 from tests.support.daemon import CLAUDEBOT, START, T4G_MICRO, log_lines
@@ -24,22 +19,6 @@ WITH_SITE = (
     '"$http_referer" "$http_user_agent" $server_name'
 )
 MONDAY_AT_NINE = 1_790_586_000  # the first after START
-
-
-@pytest.fixture
-def ask(monkeypatch):
-    """Runs a command at the guard's own time."""
-
-    def ask(guard, *arguments, status=0):
-        config = guard.log.with_name("botguard.toml")
-        config.write_text("".join(f"{k} = {toml_value(v)}\n" for k, v in guard.sections.items()))
-        with monkeypatch.context() as patch:
-            patch.setattr(time, "time", guard.clock.wall)
-            result = CliRunner().invoke(main, [*arguments, "--config", str(config)])
-        assert result.exit_code == status, result.output
-        return json.loads(result.stdout) if "--json" in arguments else result.output
-
-    return ask
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from botguard.model.sources import is_site_name
 _GAVE_UP, _FAILURES = 499, frozenset((499, 502, 504))
 _KEPT_SECONDS, _SETTLES_SECONDS = 150, 10
 _ENOUGH, _FEWEST = 20, 8  # pages, to judge by
+_FEW = 3  # slow pages do not make a slow minute
 
 
 @dataclass(slots=True)
@@ -34,6 +35,14 @@ class Reading(NamedTuple):
     failing: float  # a share of them
     took: float | None  # seconds each, if that is logged
     slowed: bool  # hardly any was quick, though they may be too few to judge by
+
+
+class Pace(NamedTuple):
+    """Of all the sites' pages. Rates are a second."""
+
+    served: float
+    failed: float
+    took: float | None  # seconds each, if that is logged
 
 
 class Backend:
@@ -117,27 +126,33 @@ class Backend:
 
     def served(self, now: float, seconds: int) -> float:
         """Pages a second, over so many whole ones."""
-        return sum(each.quick + each.slow for each in self._last(now, seconds)) / seconds
+        return sum(each.quick + each.slow for each in self.last(now, seconds)) / seconds
 
     def wanted(self, now: float, seconds: int) -> float:
         """The same, with those that failed or were refused."""
         return (
-            sum(s.quick + s.slow + s.failed + s.refused for s in self._last(now, seconds)) / seconds
+            sum(s.quick + s.slow + s.failed + s.refused for s in self.last(now, seconds)) / seconds
         )
 
     def is_at_ease(self, now: float) -> bool:
         """Whether its pages have lately taken about as long as usual, as far as the log says."""
-        seconds = self._last(now, 30)
+        seconds = self.last(now, 30)
         timed, took = sum(each.timed for each in seconds), sum(each.took for each in seconds)
         return took * self._timed <= tuning.AT_EASE * self._took * timed
 
-    def _last(self, now: float, seconds: int) -> list[_Second]:
+    def was_slow(self, now: float) -> bool:
+        """Whether most of the last minute's pages were slow or failed."""
+        seconds = self.last(now, 60) if self.troubled_at > now - 60 else []
+        troubled = sum(each.slow + each.failed for each in seconds)
+        return troubled > _FEW and troubled > sum(each.quick for each in seconds)
+
+    def last(self, now: float, seconds: int) -> list[_Second]:
         return list(filter(None, map(self._ended.get, range(int(now) - seconds, int(now)))))
 
     def most_arrivals(self, now: float, seconds: int, within: int) -> int:
         """The pages that came in the busiest so many seconds, of the last `within`."""
         most = count = 0
-        first = int(now) - within
+        first = int(now) - min(within, _KEPT_SECONDS)
         for at in range(first, int(now) + 1):
             count += self._arrived[at] - (
                 self._arrived[at - seconds] if at - seconds >= first else 0
@@ -162,6 +177,12 @@ class Backends:
 
     def site_of(self, host: str) -> str:
         return host if host in self.sites else ""
+
+    def pace(self, now: float, seconds: int) -> Pace:
+        lately = [each for backend in self.sites.values() for each in backend.last(now, seconds)]
+        served, timed = sum(s.quick + s.slow for s in lately), sum(s.timed for s in lately)
+        took = sum(each.took for each in lately) / timed if timed else None
+        return Pace(served / seconds, sum(each.failed for each in lately) / seconds, took)
 
     def waited_at(self, site: str) -> float:
         """At that site, or with no name at any."""

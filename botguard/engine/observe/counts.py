@@ -6,6 +6,7 @@ from typing import NamedTuple
 from botguard.engine.observe.addresses import Addresses
 from botguard.engine.observe.backends import Backends
 from botguard.engine.observe.clients import ClientTable
+from botguard.engine.observe.latest import Latest
 from botguard.engine.observe.ledger import Ledger
 from botguard.engine.observe.lines import LineCounts
 from botguard.engine.observe.meter import Meter
@@ -55,3 +56,4 @@ class Counts:
         self.usual.waiting.clear()
         self.meter = Meter()
         self.backends = Backends()
+        self.latest = Latest()

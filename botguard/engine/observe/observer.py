@@ -137,6 +137,8 @@ class Observer:
         """
         self._counts.clients.reclassify()
         self.proxies.all_lines += len(requests)
+        if self.tally:
+            self._counts.latest.count("all", map(itemgetter(0), requests))
         self._backlog |= bool(requests) and requests[0].time < self._sampled_at - _LATE
         if not _AMBIGUOUS.isdisjoint(map(itemgetter(4), requests)):
             requests = [self._by_whom(r) if r.status in _AMBIGUOUS else r for r in requests]
@@ -215,8 +217,8 @@ class Observer:
                 self._served_seconds += seconds
             elif page:
                 backends.of(site, time).second(time).refused += 1
-            elif kind == EXEMPT and status >= 400 and target.startswith(TURN_URL):
-                backends.of(site, time).waited_at = time
+            elif kind == EXEMPT and target.startswith(TURN_URL):
+                self._asked_for_a_turn(request, client)
             if site and (whole := sites.get(site) or counts.ledger.open_site(site, time)):
                 whole.charge(minute, page, refused, size, seconds)
                 changed.add(whole)
@@ -252,7 +254,7 @@ class Observer:
             elif named is None:
                 pool.charge(minute, page, refused, size, seconds)
             if tally and time > tally.after:
-                by = self._refused_by(request) if refused else None
+                by = self._refused(request, address, client, tally) if refused else None
                 tally.add(minute // 60, site, named or own, bot, page, size, seconds, refused, by)
 
             if not judged or (verified and named and named.bot and has_many_owners(named.bot)):
@@ -271,13 +273,28 @@ class Observer:
 
     def _unslowed(self, took: float) -> float:
         """A host that is out of credits makes every page slow, which makes none of them dearer."""
+        usual = self._counts.page_cost.usual_seconds
+        if not 0 < usual < took:  # such as a failure for want of a worker
+            return took
         self._latest_times.append(took)
-        usual, typical = self._counts.page_cost.usual_seconds, median(self._latest_times)
-        return took * usual / typical if typical > usual > 0 else took
+        return took * usual / median(self._latest_times)
 
-    def _refused_by(self, request: Request) -> Rule | None:
+    def _asked_for_a_turn(self, request: Request, client: Client) -> None:
+        backends, time, let_in = self._counts.backends, request.time, request.status < 400
+        if not let_in:
+            backends.of(request.host, time).waited_at = time
+        if self.tally:
+            visitor, site = hash((client.key, request.agent)), backends.site_of(request.host)
+            self._counts.latest.asked_for_a_turn(visitor, site, time, let_in)
+
+    def _refused(self, request: Request, address: str, client: Client, tally: Tally) -> Rule | None:
+        """Notes a refusal, and gives the rule that made it."""
         ruling = self._enforcing and self._counts.watchlist.in_force
-        return self._matchers.in_force().match(request) if ruling else None
+        rule = self._matchers.in_force().match(request) if ruling else None
+        if (rule or request.marks & RULED) and not request.target.startswith(TURN_URL):
+            self._counts.latest.count("gated" if rule and rule.gates else "refused", [request.time])
+            tally.refusals.note(request, address, client, rule)
+        return rule
 
     def _name(
         self,

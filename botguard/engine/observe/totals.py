@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from botguard.engine.observe.accounts import Account, Usage
 from botguard.engine.observe.counts import Counts
+from botguard.engine.observe.refusals import Refusals
 from botguard.model.bots import Bot
 from botguard.model.history import OTHERS, VISITORS, Batch, Entry, Totals
 from botguard.model.rules import Rule
@@ -29,6 +30,7 @@ class Prices(NamedTuple):
 class Tally:
     def __init__(self, counts: Counts, after: float) -> None:
         self.after = after  # lines logged until then are left out
+        self.refusals = Refusals()
         self._counts = counts
         self._page_size = 0.0  # a moving average over those served
         self._rows: dict[_Key, list[float]] = {}
@@ -80,8 +82,10 @@ class Tally:
         for key, (requests, size, refused, refused_pages, served, seconds) in self._rows.items():
             counted = map(int, (requests, served + refused_pages, refused, size))
             totals[key] = Totals._make((*counted, cost.of(served, seconds), 0, 0, 0, 0))
+        by_hour = Counter[tuple[str, int, str]]()
         for (key, source), (requests, pages, sent) in self._ruled.items():
             refusals[source.id] += requests
+            by_hour[source.id, key[0], clip(printable(key[1]), _NAME_BYTES)] += requests
             account = self._counts.ledger.of(source)
             day = account.day(int(now // MINUTE) + 1) if account else Usage()
             cpu = pages * cost.each(day)
@@ -94,7 +98,13 @@ class Tally:
             Entry(hour, clip(printable(site), _NAME_BYTES), *_named(who), sums)
             for (hour, site, who), sums in totals.items()
         ]
-        return Batch(entries=entries, refused=dict(refusals))
+        return Batch(
+            entries=entries,
+            refused=dict(refusals),
+            refused_by_hour=[(*key, count) for key, count in by_hour.items()],
+            refusals=self.refusals.take(),
+            service=self._counts.latest.take_service(),
+        )
 
     def _size_of_one(self, day: Usage, refusal_size: float) -> float:
         """As for the source's requests that were served, or else as for anyone's page."""

@@ -17,7 +17,7 @@ from botguard.model.bots import Bot
 from botguard.model.errors import BotguardError
 from botguard.model.history import PastRule
 from botguard.model.owners import owner_label
-from botguard.model.requests import Request
+from botguard.model.requests import REFUSALS, Request
 from botguard.model.rule_text import past_rule_phrase, rule_phrase, undo_command
 from botguard.model.rules import Decision
 from botguard.model.sources import Source, Trait
@@ -82,6 +82,12 @@ class Explainer:
             **self._owner(Source("client", address)),
         }
         met = matcher.match(request)
+        if not (met or request.host) and request.status in REFUSALS:  # its log names no site
+            sites = {
+                rule.on_site or rule.source.site for rule in self._view.rules.in_force.values()
+            }
+            at_each = (matcher.match(request._replace(host=site)) for site in sorted(sites))
+            met = next(filter(None, at_each), None)
         rule = self._view.rules.in_force[met.subject] if met else None
         client = source = Source("client", client_of(address) or "127.0.0.1")
         senders = [client, Source("agent", request.agent)]

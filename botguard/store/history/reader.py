@@ -1,8 +1,8 @@
 """Asking the history, whether or not the daemon is running."""
 
 import sqlite3
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,13 @@ from botguard.model.history import (
     Part,
     PastIncident,
     PastRule,
+    Service,
     Totals,
 )
 from botguard.model.text import DAY, HOUR, iso
 from botguard.store.database import looking_at
 from botguard.store.history.schema import COLUMNS, FILE_NAME, MIGRATIONS, SUMS, WEIGHT
-from botguard.store.history.spans import read_status
+from botguard.store.history.spans import OBSERVED, read_status
 
 MAX_SOURCES = 200  # the rest are pooled
 
@@ -36,7 +37,9 @@ _OF_HEAVIEST = (
 )
 # A rule may have expired while the daemon is stopped.
 _ENDED = "coalesce(ended, CASE WHEN expires < :now THEN expires END)"
-_RULES = f"SELECT label, status, began, {_ENDED} AS over, refused FROM rules"
+_RULES = f"SELECT label, status, began, {_ENDED} AS over, refused - {{}} FROM rules"
+# Taken from the whole count, since a rule's oldest hours may not be known.
+_OUTSIDE = f"(SELECT total(refused) FROM rule_hours WHERE rule = rules.rowid AND NOT ({_ASKED}))"
 
 
 class NoHistoryError(BotguardError):
@@ -50,7 +53,7 @@ def read_history(
     since, until = max(since, 0), min(until, now + DAY)  # a log's clock may run a little ahead
     first, last = int(since // HOUR), int(-(-until // HOUR)) - 1
     asked = {"first": first, "last": last, "site": site, "now": now}
-    with _opened(state_dir) as database:
+    with opened(state_dir) as database:
         marks = dict(database.execute("SELECT name, value FROM marks"))
         by_day_until = marks.get("by_day_until", 0)
         if since < by_day_until:
@@ -71,7 +74,14 @@ def read_history(
             asked,
         )
         period = asked | {"since": first * HOUR, "until": until}
-        rules = _rules(database, "began <= :until AND coalesce(over, :now) >= :since", period)
+        rules = _rules(
+            database, "began <= :until AND coalesce(over, :now) >= :since", period, _OUTSIDE
+        )
+        ran = {hour for (hour,) in database.execute("SELECT hour FROM balance")}
+        observing = database.execute(
+            "SELECT * FROM observing WHERE hour BETWEEN :first AND :last", asked
+        )
+        whole_hours = range(max(int(since // HOUR), min(ran, default=0)), int(until // HOUR))
         return History(
             since,
             until,
@@ -86,26 +96,54 @@ def read_history(
             [rule for rule in rules if not site or rule["site"] in (None, site)],
             _incidents(database, period | {"now": recorded_until}),
             by_day_until,
+            _service(database, asked),
+            _stretches(hour for hour in whole_hours if hour not in ran),
+            _stretches(hour for (hour,) in observing),
         )
 
 
+def _service(database: sqlite3.Connection, asked: dict[str, Any]) -> Service:
+    sums = ", ".join(f"coalesce(sum({name}), 0)" for name in Service._fields)
+    query = f"SELECT {sums} FROM service WHERE hour BETWEEN :first AND :last AND site = :site"
+    return Service._make(database.execute(query, asked).fetchone())
+
+
+def _stretches(hours: Iterable[int]) -> list[tuple[float, float]]:
+    stretches: list[tuple[float, float]] = []
+    for start in (hour * HOUR for hour in hours):
+        joins = stretches and stretches[-1][1] == start
+        stretches.append((stretches.pop()[0] if joins else start, start + HOUR))
+    return stretches
+
+
 def known_sites(state_dir: Path) -> list[str]:
-    with _opened(state_dir) as database:
+    with opened(state_dir) as database:
         return [site for (site,) in database.execute("SELECT DISTINCT site FROM totals") if site]
 
 
+def past_rules(state_dir: Path, now: float) -> list[PastRule]:
+    """With those that are still in force."""
+    with opened(state_dir) as database:
+        return _rules(database, "true", {"now": now})
+
+
 def ended_rules(state_dir: Path, now: float) -> list[PastRule]:
-    with _opened(state_dir) as database:
-        return _rules(database, "over", {"now": now})
+    return [rule for rule in past_rules(state_dir, now) if rule["ended"]]
 
 
-def _opened(state_dir: Path) -> AbstractContextManager[sqlite3.Connection]:
+@contextmanager
+def opened(state_dir: Path) -> Iterator[sqlite3.Connection]:
     missing = NoHistoryError(
         f"no history in {state_dir}: it begins when the daemon next runs. For the time before "
         "that, use `botguard analyze`."
     )
     advice = "No rule depends on it. To begin a new one, move it away."
-    return looking_at(state_dir / FILE_NAME, MIGRATIONS, missing, advice)
+    with looking_at(state_dir / FILE_NAME, MIGRATIONS, missing, advice) as database:
+        # Only the daemon upgrades the file, and it may not have run yet.
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        for statement in ";".join(MIGRATIONS[version:]).split(";"):
+            database.execute(statement.replace("CREATE TABLE", "CREATE TEMP TABLE"))
+        yield database
 
 
 def _parts(
@@ -144,13 +182,17 @@ def _hours(database: sqlite3.Connection, asked: dict[str, Any]) -> list[HourTota
     return list(map(HourTotals._make, rows))
 
 
-def _rules(database: sqlite3.Connection, which: str, asked: dict[str, Any]) -> list[PastRule]:
-    rows = database.execute(f"{_RULES} WHERE {which} ORDER BY began DESC, rowid DESC", asked)
-    return [
-        read_status(status)
-        | {"label": label, "created": iso(began), "ended": _iso(ended), "refused": refused}
-        for label, status, began, ended, refused in rows
-    ]
+def _rules(
+    database: sqlite3.Connection, which: str, asked: dict[str, Any], left_out: str = "0"
+) -> list[PastRule]:
+    query = f"{_RULES.format(left_out)} WHERE {which} ORDER BY began DESC, rowid DESC"
+    rules = []
+    for label, stored, began, ended, refused in database.execute(query, asked):
+        status = read_status(stored)
+        status.pop(OBSERVED, None)
+        span = {"created": iso(began), "ended": _iso(ended)}
+        rules.append(status | span | {"label": label, "refused": int(refused)})
+    return rules
 
 
 def _incidents(database: sqlite3.Connection, period: dict[str, Any]) -> list[PastIncident]:

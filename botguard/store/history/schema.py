@@ -24,6 +24,22 @@ MIGRATIONS = (
     );
     CREATE TABLE marks (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
     """,
+    # Only new tables, so that a reader can stand in for them with empty ones.
+    """
+    CREATE TABLE refusals (
+        time REAL, client TEXT, own_address INTEGER, site TEXT, path TEXT,
+        handle TEXT, action TEXT, reference TEXT, rank INTEGER
+    );
+    CREATE TABLE rule_hours (
+        rule INTEGER, hour INTEGER, site TEXT, refused INTEGER, PRIMARY KEY (rule, hour, site)
+    ) WITHOUT ROWID;
+    CREATE TABLE service (
+        hour INTEGER, site TEXT,
+        slow_minutes INTEGER, waited INTEGER, gave_up INTEGER, wait_seconds REAL,
+        PRIMARY KEY (hour, site)
+    ) WITHOUT ROWID;
+    CREATE TABLE observing (hour INTEGER PRIMARY KEY)
+    """,
 )
 
 COLUMNS = Totals._fields

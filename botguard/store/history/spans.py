@@ -11,31 +11,39 @@ from botguard.model.text import clip, printable, printable_lines
 
 _SEVERITIES = ("info", "warning", "critical")
 _LINE_BYTES, _TEXT_BYTES = 240, 800
+_RENEWED_WITHIN = 60  # seconds of its expiry, or else nginx has dropped it
+OBSERVED = "observed"  # in the stored status of a rule that was made, or kept, while observing
 
 
-def follow_rules(database: Connection, rules: Iterable[InForce], now: float) -> None:
+def follow_rules(
+    database: Connection, rules: Iterable[InForce], observing: bool, now: float
+) -> None:
     """Ends the rows of rules that are no longer in force, and begins those of new ones."""
     in_force = {_line(rule.status["handle"]): rule for rule in rules}
+    mode, lapsed = {OBSERVED: True, "live": False} if observing else {}, set()
     query = "SELECT rowid, handle, status, expires FROM rules WHERE ended IS NULL"
     for row, handle, stored, expires in database.execute(query).fetchall():
         old, rule = read_status(stored), in_force.get(handle)
-        if rule is None or _terms(rule.status) != _terms(old):
+        if expires is not None and expires < now - _RENEWED_WITHIN:
+            lapsed.add(handle)
+        if rule is None or handle in lapsed or _terms({**rule.status, **mode}) != _terms(old):
             ended = min(now, expires or now)  # it may have expired while the daemon was down
             database.execute("UPDATE rules SET ended = max(began, ?) WHERE rowid = ?", (ended, row))
             continue
         del in_force[handle]
-        status = _stored({**rule.status, "live": rule.status["live"] or old["live"]})
+        status = _stored({**rule.status, "live": rule.status["live"] or old["live"], **mode})
         if status != stored:
             change = "UPDATE rules SET status = ?, expires = ? WHERE rowid = ?"
             database.execute(change, (status, _seconds(rule.status["expires"]), row))
     for handle, (label, new) in in_force.items():
         manual, expires = _is_manual(new), _seconds(new["expires"])
+        began = now if handle in lapsed else _seconds(new["created"])
         # A milder rule that a stricter one hid begins when that one ends.
         database.execute(
             "INSERT INTO rules (handle, label, status, manual, expires, began) "
             "SELECT ?1, ?2, ?3, ?4, ?5, max(?6, coalesce(max(ended), 0)) FROM rules "
             "WHERE handle = ?1",
-            (handle, _line(label), _stored(new), manual, expires, _seconds(new["created"])),
+            (handle, _line(label), _stored({**new, **mode}), manual, expires, began),
         )
 
 
@@ -45,7 +53,8 @@ def _is_manual(status: Mapping[str, Any]) -> bool:
 
 def _terms(status: Mapping[str, Any]) -> tuple[object, ...]:
     """What makes it another rule. A renewal does not, nor does an automatic change of rate."""
-    return status["action"], _is_manual(status) and (status["origin"], status["per_minute"])
+    chosen = _is_manual(status) and (status["origin"], status["per_minute"])
+    return status["action"], chosen, OBSERVED in status
 
 
 def _stored(status: Mapping[str, Any]) -> str:
@@ -70,7 +79,15 @@ def _line(text: str) -> str:
     return clip(printable(text), _LINE_BYTES)
 
 
-def add_refusals(database: Connection, by_handle: Mapping[str, int]) -> None:
+def add_refusals(
+    database: Connection, by_handle: Mapping[str, int], by_hour: Iterable[tuple[str, int, str, int]]
+) -> None:
+    database.executemany(
+        "INSERT INTO rule_hours SELECT rowid, ?2, ?3, ?4 FROM rules "
+        "WHERE rowid = (SELECT max(rowid) FROM rules WHERE handle = ?1) "
+        "ON CONFLICT (rule, hour, site) DO UPDATE SET refused = refused + ?4",
+        [(_line(handle), *rest) for handle, *rest in by_hour],
+    )
     database.executemany(
         "UPDATE rules SET refused = refused + ?2 "
         "WHERE rowid = (SELECT max(rowid) FROM rules WHERE handle = ?1)",

@@ -12,6 +12,7 @@ from botguard.store.history.schema import OR_ADD, SUMS, WEIGHT
 DAYS = 397
 MAX_BYTES = 36_000_000  # leaves room for a day's growth and the write-ahead log
 MAX_RULES, MAX_INCIDENTS = 8000, 3000  # that have ended
+MAX_RULE_HOURS = 50_000
 ROWS_AN_HOUR = 80  # beside each site's two pools
 _SITES_A_DAY = 50  # once its hours have been joined
 _ROWS_WHILE_OPEN = 500  # a source may yet grow heavy
@@ -59,10 +60,14 @@ def forget_old(database: Connection) -> None:
         "SELECT DISTINCT hour / 24 FROM balance ORDER BY 1 DESC LIMIT 1 OFFSET ?", (DAYS - 1,)
     ).fetchone()
     hour = 24 * oldest[0] if oldest else 0
-    database.execute("DELETE FROM totals WHERE hour < ?", (hour,))
-    database.execute("DELETE FROM balance WHERE hour < ?", (hour,))
+    for table in ("totals", "balance", "service", "observing"):
+        database.execute(f"DELETE FROM {table} WHERE hour < ?", (hour,))
     database.execute("DELETE FROM rules WHERE ended < ?", (hour * HOUR,))
     database.execute("DELETE FROM incidents WHERE resolved < ?", (hour * HOUR,))
+    database.execute(
+        "DELETE FROM rule_hours WHERE hour <= "
+        f"(SELECT hour FROM rule_hours ORDER BY hour DESC LIMIT 1 OFFSET {MAX_RULE_HOURS})"
+    )
 
 
 def drop_least_notable(database: Connection) -> None:
@@ -75,6 +80,7 @@ def drop_least_notable(database: Connection) -> None:
             f"DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} WHERE {ended} "
             f"ORDER BY {order}, {ended} DESC LIMIT -1 OFFSET {count})"
         )
+    database.execute("DELETE FROM rule_hours WHERE rule NOT IN (SELECT rowid FROM rules)")
 
 
 def join_oldest_hours(database: Connection, open_hour: int) -> None:

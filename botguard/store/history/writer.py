@@ -7,14 +7,18 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from botguard.model.history import Batch, InForce, Told
+from botguard.model.history import Batch, InForce, Service, Told
 from botguard.model.text import HOUR
 from botguard.store.database import reading
-from botguard.store.history import spans, upkeep
+from botguard.store.history import refusals, spans, upkeep
 from botguard.store.history.schema import COLUMNS, FILE_NAME, MIGRATIONS, OR_ADD
 from botguard.store.writer import Writer
 
 _ADD = f"INSERT INTO totals VALUES (?, ?, ?, ?{', ?' * len(COLUMNS)}) {OR_ADD}"
+_ADD_SERVICE = (
+    "INSERT INTO service VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (hour, site) DO UPDATE SET "
+)
+_ADD_SERVICE += ", ".join(f"{name} = {name} + excluded.{name}" for name in Service._fields)
 _ROWS_BETWEEN_UPKEEPS = 2000
 
 
@@ -26,6 +30,7 @@ class Present(NamedTuple):
     rules: Sequence[InForce]
     incidents: Sequence[Told]
     seconds_behind: float = 0  # the logs
+    observing: bool = False
 
 
 class HistoryWriter(Writer):
@@ -50,8 +55,10 @@ class HistoryWriter(Writer):
     ) -> None:
         before, hour = self._written, int(present.time // HOUR)
         new_hour = self._is_new_hour(present)
-        if before is None or before.rules != present.rules:
-            spans.follow_rules(database, present.rules, present.time)
+        if before is None or (before.rules, before.observing) != (present.rules, present.observing):
+            spans.follow_rules(database, present.rules, present.observing, present.time)
+        if present.observing and (new_hour or not (before and before.observing)):
+            database.execute("REPLACE INTO observing VALUES (?)", (hour,))
         if before is None or before.incidents != present.incidents:
             spans.follow_incidents(database, present.incidents, present.time)
         if before is None or new_hour or before.balance != present.balance:
@@ -64,6 +71,7 @@ class HistoryWriter(Writer):
             _set_mark(database, "batches", " ".join(batch.id for batch in batches))
             _set_mark(database, "counted_until", int(present.time - present.seconds_behind))
         if new_hour or self._new_rows >= _ROWS_BETWEEN_UPKEEPS:
+            refusals.trim(database, present.time)
             self._keep_up(database, hour, new_hour)
 
     def _on_moved(self, replaced: bool) -> str:
@@ -73,18 +81,20 @@ class HistoryWriter(Writer):
     def _add(self, database: sqlite3.Connection, batch: Batch) -> None:
         rows = [(*entry[:4], *map(float, entry.totals)) for entry in batch.entries]
         database.executemany(_ADD, rows)
-        spans.add_refusals(database, batch.refused)
+        spans.add_refusals(database, batch.refused, batch.refused_by_hour)
+        refusals.add(database, batch.refusals)
+        database.executemany(_ADD_SERVICE, [(*key, *service) for *key, service in batch.service])
         spans.add_notices(database, batch.notices)
-        self._new_rows += len(rows)
+        self._new_rows += len(rows) + len(batch.refusals)
         self._unpooled_hour = min([self._unpooled_hour, *(entry.hour for entry in batch.entries)])
 
     def _keep_up(self, database: sqlite3.Connection, hour: int, new_hour: bool) -> None:
         upkeep.pool_light_sources(database, self._unpooled_hour, hour)
         if new_hour:
-            upkeep.drop_least_notable(database)
             if _mark(database, "day") != hour // 24:
                 upkeep.forget_old(database)
                 _set_mark(database, "day", hour // 24)
+            upkeep.drop_least_notable(database)
         upkeep.join_oldest_hours(database, hour)
         self._unpooled_hour, self._new_rows = hour, 0
 
