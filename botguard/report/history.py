@@ -65,7 +65,7 @@ def about_costliest(part: Part) -> str:
 
 def _gaps(history: History, dates: Dates) -> Iterator[str]:
     for stretches, state, effect in (
-        (history.stopped, "was not running", "Nothing was watched, and requests may be missing."),
+        (history.stopped, "was not running", "Nothing was watched, and the counts may be low."),
         (history.observing, "was only observing", "No rule went to nginx."),
     ):
         spans = [(start, min(end, history.until)) for start, end in stretches]

@@ -193,5 +193,5 @@ def test_the_url_the_cookie_and_the_contact_line_stay_text(nginx):
     cookie = {"Cookie": 'botguard=none-123456"<b>'}
     page = nginx.get('/shop/"><b>', headers=cookie).body.decode("ascii")
     assert "<b>" not in page
-    assert html.unescape(re.search("<footer>(.*)<p>", page)[1]) == contact
+    assert html.unescape(re.search("<footer>\n<p>(.*)</p>", page)[1]) == contact
     assert "warn" not in nginx.test().stderr

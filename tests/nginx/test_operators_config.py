@@ -36,7 +36,7 @@ def test_headers_error_pages_and_the_log_are_kept(start):
         assert response.headers.get_all("X-Frame-Options") == ["DENY"]
         assert "Retry-After" not in response.headers
     # An error page may be costly, so a block does not run it.
-    assert nginx.get(agent="GPTBot/1.2").body.startswith(b"Forbidden")
+    assert b"This request was blocked" in nginx.get(agent="GPTBot/1.2").body
     assert nginx.get("/search?q=1").status == 429
     wait_until(lambda: nginx.access_log.read_text().count("\n") == 4)
     assert '"GET /search?q=1 HTTP/1.1" 429' in nginx.access_log.read_text()

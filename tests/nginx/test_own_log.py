@@ -12,7 +12,16 @@ import pytest
 
 from botguard.logs.parser import LogParser
 from botguard.model.own_log import ROTATE_BYTES, rotated
-from botguard.model.requests import BACKEND, HAS_PASS, NO_BACKEND, NO_HEADERS, OWN_LOG, RULED
+from botguard.model.requests import (
+    BACKEND,
+    HAS_PASS,
+    NO_BACKEND,
+    NO_HEADERS,
+    NOT_A_LOAD,
+    OWN_LOG,
+    REFERENCE_SHIFT,
+    RULED,
+)
 from botguard.model.rules import TURN_URL
 from botguard.model.text import DAY
 from botguard.nginx.log_file import KEPT_BYTES
@@ -20,6 +29,10 @@ from tests.support.nginx import BROWSER, VISITOR, Nginx, free_port, rule, wait_u
 from tests.support.passes import Visitor
 
 STATIC = OWN_LOG | NO_BACKEND
+
+
+def flags(request):
+    return request.marks % (1 << REFERENCE_SHIFT) & ~STATIC
 
 
 def own_path(nginx):
@@ -74,7 +87,7 @@ def test_botguards_refusals_are_told_from_the_sites_own(tmp_path):
         visitor.get()
         visitor.get(agent=f"{BROWSER}1")
         nginx.statuses(40, address="192.0.2.2")
-        seen = [(r.status, r.marks & ~STATIC) for r in logged(own_path(nginx), 48)]
+        seen = [(r.status, flags(r)) for r in logged(own_path(nginx), 48)]
     assert seen[:3] == [(403, 0), (200, 0), (429, 0)]
     assert seen[3:8] == [(403, RULED), (429, RULED), (303, 0), (200, HAS_PASS), (429, RULED)]
     assert set(seen[8:]) == {(200, 0), (429, RULED)}
@@ -88,7 +101,7 @@ def test_a_turn_is_marked_under_any_rule_and_so_is_each_refusal_of_the_queue(ngi
     for _ in range(4):
         visitor.get("/shop/")
     nginx.statuses(3, f"{TURN_URL}?/shop/", method="POST")
-    assert [(r.status, r.marks & ~STATIC) for r in logged(own_path(nginx), 10)] == [
+    assert [(r.status, flags(r)) for r in logged(own_path(nginx), 10)] == [
         *[(429, RULED), (303, 0)],
         *[(200, HAS_PASS)] * 4,
         *[(429, RULED | HAS_PASS), (303, 0), (303, 0), (429, RULED)],
@@ -115,8 +128,8 @@ def test_a_current_browser_over_https_would_send_its_headers(tmp_path):
                 connection.request("GET", "/", headers=headers)
                 connection.getresponse().read()
         nginx.get()  # over plain HTTP, browsers send none
-        marks = [request.marks & ~STATIC for request in logged(own_path(nginx), 5)]
-    assert marks == [NO_HEADERS, 0, 0, 0, 0]
+        marks = [flags(request) for request in logged(own_path(nginx), 5)]
+    assert marks == [NO_HEADERS | NOT_A_LOAD, 0, NOT_A_LOAD, NOT_A_LOAD, 0]
 
 
 def test_a_strangers_text_stays_in_its_field(tmp_path):

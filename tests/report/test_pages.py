@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 from click.testing import CliRunner
+from playwright.sync_api import expect
 
 from botguard.cli.main import main
 from botguard.model.history import VISITORS, Batch, Entry, InForce, Told, Totals
@@ -113,13 +114,14 @@ def test_the_culprit_and_its_urls_are_on_a_phones_first_screen(browser, files):
         assert box["y"] + box["height"] < page.viewport_size["height"]
 
 
-def test_a_finger_can_hit_everything_that_takes_a_tap(phone):
-    boxes = phone.evaluate("tapTargets()")
-    assert len(boxes) > 2
+def test_a_finger_can_hit_every_control(phone):
+    """A bar is as wide as it is drawn. The arrows reach each one."""
+    boxes = [box for box in phone.evaluate("tapTargets()") if 'style="left' not in box[2]]
+    assert boxes
     assert [box for box in boxes if min(box[:2]) < 44] == []
 
 
-def test_a_tap_shows_values_and_the_arrows_reach_the_next_period(phone):
+def test_a_tap_shows_the_values_of_the_bar_under_it_and_the_arrows_reach_the_next_period(phone):
     chart = phone.locator(".chart").first
     period = chart.locator(".period b:visible")
     periods = chart.locator(".period b").all_text_contents()
@@ -133,7 +135,7 @@ def test_a_tap_shows_values_and_the_arrows_reach_the_next_period(phone):
             value[0].isdigit() for value in chart.locator(".key b:visible").all_inner_texts()
         )
         seen.append(periods.index(period.inner_text()))
-    assert seen == sorted(set(seen))
+    assert seen == list(range(len(periods)))
 
     chart.locator(".earlier:visible").tap()
     assert period.inner_text() == periods[seen[-1] - 1]
@@ -160,14 +162,16 @@ def test_a_chart_says_how_long_its_periods_are(phone):
         assert ("Each bar is " if bars else "its lowest in 1 day") in chart.inner_text()
 
 
-def test_a_long_table_of_days_shows_the_incident_before_it_is_unfolded(browser, files):
+def test_a_long_table_of_days_shows_the_incident_and_a_search_finds_the_rest(browser, files):
     with opened(browser, files["analyze"]) as page:
         table = page.locator(".table", has=page.get_by_role("heading", name="By day"))
         days = table.locator("td:first-child:visible")
         assert "26 Feb" in days.all_inner_texts()
+        assert "9 Mar" in days.all_inner_texts(), "the newest"
         assert days.count() < 45
-        table.locator("summary").tap()
-        assert days.count() == 45
+        # Going to a text opens what a browser's search would.
+        page.goto(f"{page.url}#:~:text=10%20Feb")
+        expect(days).to_have_count(45)
 
 
 def test_the_tallest_bar_is_the_figure_in_the_headline(browser, files):

@@ -1,6 +1,7 @@
 """State that a release has written must open in every later one, with nothing lost."""
 
 import json
+import re
 import shutil
 import sqlite3
 import time
@@ -216,14 +217,19 @@ def test_the_second_gives_nginx_the_same_rules_before_and_after_its_daemon_start
     handed = host.guard.state_dir / "rules.json"
     written = len(json.loads(handed.read_text())["rules"])
     assert f"Wrote {written} rules" in host.apply()
-    text = host.nginx.rules_file.read_text()
+
+    def text():
+        """Without the references' numbers: that release did not say which source a rule was for."""
+        return re.sub(r" #\d{6}", "", host.nginx.rules_file.read_text())
+
+    before = text()
     handed.unlink()
 
-    host.guard.start().run(70)
+    host.guard.start().run(20)  # and not until a review, which may lift a rule
     host.guard.stop()
 
     assert f"Wrote {written} rules" in host.apply()
-    assert host.nginx.rules_file.read_text() == text
+    assert text() == before
 
 
 def test_nginx_enforces_the_rules_that_the_second_handed_over(tmp_path):
