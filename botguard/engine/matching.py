@@ -39,7 +39,6 @@ class Matcher:
         by: dict[MatchedBy, list[_Ranked]] = defaultdict(list)
         for ranked in enumerate(sorted(rule_set.rules, key=lambda rule: rule.precedence)):
             by[ranked[1].source.matched_by].append(ranked)
-        self.challenging = any(rule.gates for rule in rule_set.rules)
         self._targets = targets
         self._trusted = NetworkSet(clients.trusted_proxies)
         self._genuine = {

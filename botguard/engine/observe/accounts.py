@@ -205,9 +205,6 @@ class Account:
     def has_left(self, now: float) -> bool:
         return self.newest < now // 60 - _AWAY_MINUTES
 
-    def active_minutes(self, end: int, minutes: int) -> int:
-        return sum(minute in self.minutes for minute in range(end - minutes, end))
-
     @property
     def distinct(self) -> int:
         """By linear counting: nearly exact for a few, and within a few percent for thousands."""
