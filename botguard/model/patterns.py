@@ -43,12 +43,15 @@ _GROUP_SYNTAX = re.compile(
     re.DOTALL,
 )
 
+# Skipped in one step each, as trying every robot's word at each of their letters takes 20 µs.
+_USUAL_WORDS = r"(?:[^a-z]++|(?:chrome|safari|version|mobile|firefox|[a-z])(?![a-z]))*+"
 # A challenge is for browsers. Whatever names itself as something else is judged under that name.
 # PCRE is four times as quick with these apart.
 PROGRAM_AGENTS = (
     rf"^(?:(?!Mozilla/|Opera/|-$).|.{{{MAX_AGENT_BYTES + 1}}})",
     CONTACTS,
-    rf"^(?>.*Gecko[)/]|).*?(?:{ROBOT_WORDS})",  # a phone's model, before that, may be any word
+    # A phone's model, before "Gecko", may be any word.
+    rf"^(?>.*Gecko[)/]|){_USUAL_WORDS}(?=.).*?(?:{ROBOT_WORDS})",
 )
 UNCHALLENGED_AGENTS = "|".join(PROGRAM_AGENTS)
 UNCHALLENGED_TARGETS = (

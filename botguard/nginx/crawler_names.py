@@ -57,7 +57,7 @@ def crawler_maps(directory: Directory, value_of: Callable[[Bot], str], usual: st
     yield regex_map("$http_user_agent", _HEAD, head, default="$http_user_agent")
     own = [(f"~*{entry.bot.pattern}", value_of(entry.bot)) for entry in directory.custom]
     too_wordy = f"~*^{'[^a-z]*+[a-z]++' * (NAME_WORDS + 1)}"
-    nameless = [(too_wordy, ""), (_browsers_regex(tables), "")]
+    nameless = [(_browsers_regex(tables), ""), (too_wordy, "")]
     yield regex_map(_HEAD, CRAWLER, own + nameless, default=_LISTED if tables else "")
     if any(entry.doubtful for table in tables for entry in table):
         marks = [(f"~*{CONTACTS}", r"\n"), (f"~*{PERSONAL_DEVICES}", "")]
