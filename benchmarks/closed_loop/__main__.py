@@ -14,7 +14,7 @@ from benchmarks.closed_loop.host import CAP
 # What each measures, and the balance that it starts from.
 PARTS = {
     "share": (share.measure, 140),
-    "floor": (phases.measure, 42),
+    "floor": (phases.measure, 39),
 }
 
 
