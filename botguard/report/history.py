@@ -52,7 +52,7 @@ def findings(history: History, dates: Dates, with_costliest: bool = True) -> Ite
     if history.balance:
         time, lowest = min(history.balance, key=lambda point: point[1])
         whose = "The host's" if history.site else "The"
-        yield f"{whose} credit balance was at its lowest, {lowest:,.0f}, on {dates.day_at(time)}."
+        yield f"{whose} credit balance was at its lowest, {int(lowest):,}, on {dates.day_at(time)}."
 
 
 def costliest(history: History) -> Part | None:
@@ -80,7 +80,7 @@ def _gaps(history: History, dates: Dates) -> Iterator[str]:
 
 def _service(service: Service) -> Iterator[str]:
     if service.slow_minutes:
-        yield f"Pages were slow or failing in {plural(service.slow_minutes, 'minute')}."
+        yield f"Pages were slow or failing for {plural(service.slow_minutes, 'minute')}."
     if service.waited:
         gave_up = f", and {service.gave_up:,} gave up" if service.gave_up else ""
         mean = duration(service.wait_seconds / service.waited)

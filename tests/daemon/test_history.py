@@ -317,6 +317,17 @@ def test_what_a_rule_refused_is_priced_like_what_was_served(start, history, ask,
     assert "saved an estimated" in text
 
 
+def test_those_whom_a_whole_site_lets_in_are_its_visitors(start, history, tmp_path):
+    with Nginx(tmp_path / "nginx") as nginx:
+        guard = start(mode="enforce", nginx=nginx.section)
+        guard.give("queue", "/**")
+        guard.run(5)
+        log(guard, 5, agent=FIREFOX, address="198.51.100.3")
+        log(guard, 3, agent=FIREFOX, address="198.51.100.4", status=429)
+        guard.run(5)
+    assert loads(history(guard)["sources"]) == {"visitors": (5, 5, 0), "Swarm on /**": (3, 3, 3)}
+
+
 def test_while_observing_it_claims_no_saving(start, ask):
     guard = start()
     guard.crawl()

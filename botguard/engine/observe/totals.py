@@ -8,6 +8,7 @@ from botguard.engine.observe.counts import Counts
 from botguard.engine.observe.refusals import Refusals
 from botguard.model.bots import Bot
 from botguard.model.history import OTHERS, VISITORS, Batch, Entry, Totals
+from botguard.model.paths import EVERYWHERE
 from botguard.model.rules import Rule
 from botguard.model.sources import Source
 from botguard.model.text import MINUTE, clip, printable
@@ -50,6 +51,8 @@ class Tally:
     ) -> None:
         """`rule` is the one that refused it."""
         who: Source | str | None
+        if account is not None and not refused and _is_everyone(account.source):
+            account = None
         if account is not None and not (bot and account.source.kind in ("crawler", "agent")):
             who = account.source
         elif bot is not None:
@@ -111,6 +114,11 @@ class Tally:
         if (served := day.requests - day.refused_requests) >= _FEW_SERVED:
             return max(0, day.bytes - day.refused_requests * refusal_size) / served
         return self._page_size
+
+
+def _is_everyone(source: Source) -> bool:
+    """Those whom a rule on the whole site lets in are its visitors, and no swarm."""
+    return source.key == EVERYWHERE and source.kind == "swarm" and not source.trait
 
 
 def _named(who: Source | str | None) -> tuple[str, str]:
