@@ -98,6 +98,7 @@ FASTER_THAN_A_READER = 120  # pages a minute: the most that a pass is paced to
 LEAST_FOR_PEOPLE = 0.1  # of the host's income, whatever else runs
 PASSES_SPREAD_SECONDS = 4 * MINUTE  # after a gate, until those who were on a form have posted it
 PAGES_A_VISIT = 4  # until a queue has been measured
+LONGEST_VISIT = 25  # pages: visitors who ask for more on average are no readers
 QUEUE_PER_MINUTE = 60  # new visitors, where the operator names no rate
 # What the load may be, against what it is, for a rate to change; and the most that a queue's grows.
 TIGHTEN_UNDER, EASE_OVER, EASE_QUEUE = 0.88, {"throttle": 1.2, "queue": 1.12}, 1.3

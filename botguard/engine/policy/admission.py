@@ -152,9 +152,10 @@ def _repaced(rule: Decision, pressure: Pressure, view: View) -> int:
     inside = [piece for piece in excess.pieces if piece.rule and piece.rule.source == rule.source]
     load, holders = load_of(inside), {(p.row.client, p.row.request.agent) for p in inside}
     # Only a few that each ask often can be slowed without stopping readers. A log cannot count
-    # those at a shared address, as many of them have the same browser.
+    # those at a shared address, as many have the same browser. There the queue's rate counts them.
     shared = len(holders) > 2 * len({client for client, _ in holders})
-    if load > 1.5 * afford and len(inside) >= 2 * len(holders) and not shared:
+    readers = shared and excess.per_minute(inside) < tuning.LONGEST_VISIT * rule.per_minute
+    if load > 1.5 * afford and len(inside) >= 2 * len(holders) and not readers:
         each_asks = min(rule.pace, excess.per_minute(inside) / len(holders))
         return rate_within(each_asks * afford / load)
     return (
