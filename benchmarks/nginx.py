@@ -8,6 +8,7 @@ import random
 import socket
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from itertools import cycle, islice
 from pathlib import Path
@@ -161,6 +162,7 @@ def microseconds(nginx: Nginx, requests: list[bytes]) -> float:
             assert answers.readline().split()[1] in (b"200", b"429")
             while answers.readline() != b"\r\n":
                 pass
+        time.sleep(0.001)  # the kernel adds up the worker's time as it goes idle
         return (int(clock.read_text().split()[0]) - began) / len(requests) / 1000
 
 

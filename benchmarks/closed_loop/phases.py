@@ -84,4 +84,5 @@ def _words(loads: list[Loaded]) -> str:
 
 def _count(loads: list[Loaded]) -> str:
     outcomes = Counter(load.outcome for load in loads)
-    return f"{outcomes['refused']} of {len(loads)} refused, {outcomes['challenged']} challenged"
+    others = ", ".join(f"{outcomes[name]} {name}" for name in ("challenged", "gave up"))
+    return f"{outcomes['refused']} of {len(loads)} refused, {others}"

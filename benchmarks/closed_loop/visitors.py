@@ -8,16 +8,17 @@ from threading import Event
 from typing import Literal, NamedTuple
 
 from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import TimeoutError as OutOfTime
 
 from benchmarks.closed_loop.host import TITLE, Host
 from tests.support.chromium import OFFLINE, chromium_binary
 from tests.support.people import browser, home, what_people_read
 
 _SECONDS_A_PAGE = 15  # of the guard's time, or as long as Chromium takes
-_SETTLED = "document.readyState == 'complete' && !document.querySelector('form[action*=botguard]')"
+_TRIES_MS = 10_000  # of real time, in which the waiting page asks for a turn about three times
 _ON_THE_FLOODS_PAGES = 0.25  # far more than any site has, or they would seldom meet a rule
 
-Outcome = Literal["served", "challenged", "refused"]
+Outcome = Literal["served", "challenged", "gave up", "refused"]
 
 
 class Loaded(NamedTuple):
@@ -78,10 +79,15 @@ def _load(page: Page, url: str, referer: str | None) -> Outcome:
     responses = []
     page.on("response", note := lambda response: responses.append(response))
     page.goto(url, referer=referer, wait_until="commit")
-    page.wait_for_function(_SETTLED, polling=50)
-    shown = page.title() == TITLE
-    page.remove_listener("response", note)
+    try:
+        page.wait_for_load_state()
+        page.wait_for_selector("form[action*=botguard]", state="detached", timeout=_TRIES_MS)
+        page.wait_for_load_state()
+    except OutOfTime:
+        return "gave up"
+    finally:
+        page.remove_listener("response", note)
     failed = {r.request.resource_type for r in responses if r.status >= 400}
-    if not shown or failed - {"document"}:
+    if page.title() != TITLE or failed - {"document", "fetch"}:
         return "refused"
     return "challenged" if failed else "served"
