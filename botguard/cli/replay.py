@@ -9,6 +9,7 @@ import click
 
 from botguard.cli.log_files import format_option, named_or_hosts_logs
 from botguard.cli.options import check_output, config_option, html_option, json_option, show, warn
+from botguard.cli.period import period_options, read_period
 from botguard.crawlers.directory import CrawlerDirectory
 from botguard.discovery.search import search
 from botguard.model.errors import BotguardError
@@ -47,6 +48,7 @@ _OUTPUT = click.Path(dir_okay=False, path_type=Path)
     show_default=True,
     help="Who gets through the gate: browsers that load assets, or all with a browser's name.",
 )
+@period_options()
 @click.option("--refused", type=_OUTPUT, help="Write each refused or queued line here.")
 @format_option
 @html_option
@@ -58,6 +60,9 @@ def replay(
     cpu_per_page: float | None,
     background_cpu: float | None,
     passes: Passes,
+    since: str | None,
+    until: str | None,
+    timezone: str,
     refused: Path | None,
     formats: tuple[str, ...],
     html: Path | None,
@@ -73,6 +78,7 @@ def replay(
     Example:
       botguard replay /var/log/nginx --instance-type t4g.micro --background-cpu 5
     """
+    start, end, _ = read_period(since, until, timezone)
     settings = load_settings(config_path)
     try:
         model = host_model(settings, instance_type, cpu_per_page, background_cpu)
@@ -90,6 +96,16 @@ def replay(
     gc.set_threshold(100_000)
     with refused.open("wb") if refused else nullcontext() as sink:
         result = replay_logs(
-            files, settings, directory, model, warn, sink, formats, owners, sites, passes
+            files,
+            settings,
+            directory,
+            model,
+            warn,
+            sink,
+            formats,
+            owners,
+            sites,
+            passes,
+            (start, end),
         )
     show(lambda: replay_report(result), html, replay_json(result) if as_json else None)

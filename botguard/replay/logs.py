@@ -1,5 +1,6 @@
 """Replaying log files: the figures of the host to model, and what was assumed."""
 
+import math
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
@@ -36,6 +37,7 @@ def replay_logs(
     owners: Owners = NO_OWNERS,
     sites: Sites = NO_SITES,
     passes: Passes = "guess",
+    period: tuple[float, float] = (-math.inf, math.inf),
 ) -> Replayed:
     """`refused` gets the action and the line of each request that a rule stops or holds up."""
 
@@ -55,12 +57,16 @@ def replay_logs(
     replay = prepare(passes, write if refused else None)
     # A pipe can be read only once.
     with nullcontext() if all(map(Path.is_file, paths)) else TemporaryFile() as copy:
-        result = replay.run(_copied(logs, copy) if copy else logs)
+        chunks = _within(logs, *period)
+        result = replay.run(_copied(chunks, copy) if copy else chunks)
         if rests_on_a_gate(result):
             again = (
                 _reread(copy) if copy else MergedLogs(paths, formats, lambda _: None, False, sites)
             )
-            take_the_worse(result, prepare("all" if passes == "guess" else "guess").run(again))
+            take_the_worse(
+                result,
+                prepare("all" if passes == "guess" else "guess").run(_within(again, *period)),
+            )
     result.lines, result.unparsed = logs.lines, logs.unparsed
     result.assumptions = list(_assumptions(model, passes))
     if replay.out_of_order > result.requests / 100:
@@ -69,6 +75,16 @@ def replay_logs(
             "reliable. Name the files themselves, in place of joining them."
         )
     return result
+
+
+def _within(chunks: Iterable[list[Entry]], since: float, until: float) -> Iterator[list[Entry]]:
+    found = False
+    for chunk in chunks:
+        if entries := [entry for entry in chunk if since <= entry[0] < until]:
+            found = True
+            yield entries
+    if not found:
+        raise BotguardError("found no request to replay in that period")
 
 
 def _copied(chunks: Iterable[list[Entry]], file: BinaryIO) -> Iterator[list[Entry]]:

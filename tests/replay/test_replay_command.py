@@ -40,6 +40,15 @@ def document(*arguments, **options):
     return json.loads(result.stdout)
 
 
+def test_a_period_is_replayed_as_if_the_log_held_nothing_else(log, tmp_path):
+    inside = [text for text in crawl() if "2024:00:3" in text]
+    (part := tmp_path / "part.log").write_text("".join(inside))
+    period = ("--since", "2024-01-25 01:30", "--until", "2024-01-25 01:40", "--tz", "+01:00")
+
+    assert document(log, *period) | {"lines": len(inside)} == document(part)
+    assert "no request to replay in that period" in run(log, "--since", "2025-01-01").stderr
+
+
 def test_with_no_instance_type_only_the_fixed_limits_act(log):
     replayed = document(log)
 
