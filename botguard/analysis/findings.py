@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from statistics import fmean
 
 from botguard.analysis.next_steps import Arguments, NextSteps
 from botguard.analysis.sample import Samples
@@ -13,22 +14,26 @@ from botguard.analysis.suspects import (
     MORE_THAN_A_PERSON,
     Suspect,
     Suspects,
+    failed,
     shows_signs,
 )
-from botguard.engine.hindsight import Hindsight
+from botguard.engine.hindsight import Hindsight, Piece, may_be_a_person, names_a_browser
 from botguard.model.addresses import client_of
 from botguard.model.bots import Directory
 from botguard.model.owners import Owners
 from botguard.model.requests import Request
 from botguard.model.sources import Kind, Source
-from botguard.model.text import plural, printable, size
+from botguard.model.text import DAY, plural, printable, size
 from botguard.report.analysis import Analysis, Load
 from botguard.report.document import Culprit, Finding, percent
+from botguard.report.periods import local_hour
 from botguard.settings.schema import Settings
 
 _MOST_SUSPECTS = 4
 _URLS_OF_ONE = 10  # in a report on one crawler or client
 _HEAVY_BYTES, _HEAVY_SHARE = 10**9, 0.25
+_WORTH_SECONDS = 50  # of server time: less is under 1% of what the smallest instance earns in a day
+_MOST_NAMED = 5
 
 
 class Findings:
@@ -43,9 +48,9 @@ class Findings:
         arguments: Arguments,
     ) -> None:
         self._analysis, self._samples, self._selection = analysis, samples, selection
-        self._directory = directory
+        self._directory, self._page_seconds = directory, settings.pages.cpu_seconds
         self._is_login = re.compile("|".join(settings.pages.logins) or "(?!)", re.IGNORECASE).search
-        hindsight = Hindsight(settings, directory, owners)
+        self._hindsight = hindsight = Hindsight(settings, directory, owners)
         self._pieces = [
             hindsight.piece(row.request, load.requests - load.assets, load.assets)
             for row in samples.pages.rows
@@ -68,7 +73,48 @@ class Findings:
 
     def _tell(self, suspect: Suspect, selected: bool = False) -> Finding:
         story = self._stories.of(suspect, _URLS_OF_ONE) if selected else self._stories.of(suspect)
-        return story._replace(commands=self._next.of(suspect, selected))
+        return self._advised(story, suspect, selected)
+
+    def _advised(self, story: Finding, suspect: Suspect, selected: bool) -> Finding:
+        if needless := self._why_needless(suspect):
+            return story._replace(text=f"{story.text} {needless}")
+        if not (rules := self._next.rules(suspect)):
+            return story._replace(commands=self._next.of(suspect, selected))
+        text = f"{story.text} {self._people_met(suspect)}"
+        return story._replace(text=text.rstrip(), commands=rules)
+
+    def _why_needless(self, suspect: Suspect) -> str:
+        """Empty if it is still there as the logs end, and then costs enough to act on."""
+        analysis, crawler = self._analysis, suspect.crawler
+        requests = [piece.row.request for piece in suspect.pieces]
+        last = crawler.last_seen if crawler else max(request.time for request in requests)
+        if last < analysis.ends - DAY:
+            return f"None has come since {analysis.dates.day_at(last)}, so no rule is needed."
+        if last < analysis.logs_end - DAY:
+            return "Leave out --until to see whether this still goes on."
+        today = local_hour(analysis.ends, analysis.zone) // 24
+        pages = sum(self._suspects.by_day(suspect).get(day, 0) for day in (today - 1, today))
+        took = [request.seconds for request in requests if request.seconds is not None]
+        seconds = pages * (fmean(took) if took else self._page_seconds)
+        # The sample holds no downloads, so take all that it was sent where that is known.
+        whole = crawler.load if crawler else analysis.load if self._selection.client else None
+        sent = whole.bytes if whole else pages * fmean(request.size for request in requests)
+        if seconds < _WORTH_SECONDS and sent < _HEAVY_BYTES:
+            return "Of late the cost is too small to need a rule."
+        return ""
+
+    def _people_met(self, suspect: Suspect) -> str:
+        """Nothing, where the selection has left the other visitors out."""
+        if self._selection.client:
+            return ""
+        own = set(map(id, suspect.pieces))
+        people = [piece for piece in self._pieces if id(piece) not in own and _is_a_persons(piece)]
+        met, scale = self._hindsight.met_by(suspect.sources, people), self._suspects.scale
+        about = "about " if scale > 1 else ""
+        return (
+            f"The rule below would have met {about}{round(met * scale):,} of "
+            f"{about}{plural(round(len(people) * scale), 'page')} that other people read."
+        )
 
     def _about_all(self) -> Iterator[Finding]:
         analysis = self._analysis
@@ -82,7 +128,8 @@ class Findings:
                 f"No crawler, client or flood stands out in {plural(analysis.load.pages, 'page')}."
             )
             yield Finding(text, top_urls(piece.row.request for piece in self._pieces))
-        yield from map(Finding, (_about_bots(analysis), *_about_refusals(analysis)))
+        yield Finding(_about_bots(analysis))
+        yield from map(Finding, (*_about_robots_txt(analysis), *_about_refusals(analysis)))
         if self._hiding:
             yield Finding(
                 f"The heaviest addresses belong to {self._hiding.cdn or 'a private network'}, so "
@@ -140,18 +187,22 @@ class Findings:
         heavy = load.pages >= MORE_THAN_A_PERSON or (
             len(pieces) >= FEWEST_ROWS and not shows_signs(pieces)
         )
-        yield Finding(
-            " ".join((text, *conduct(suspect))),
-            top_urls((row.request for row in rows), _URLS_OF_ONE),
-            self._next.of(suspect, selected=True) if heavy else (),
-            Culprit("flood", [name], load.requests, False, None) if heavy else None,
-        )
+        urls = top_urls((row.request for row in rows), _URLS_OF_ONE)
+        story = Finding(" ".join((text, *conduct(suspect))), urls)
+        if heavy:
+            story = story._replace(culprit=Culprit("flood", [name], load.requests, False, None))
+            story = self._advised(story, suspect, selected=True)
+        yield story
         yield Finding(_about_busiest_hour(analysis))
 
 
 def nothing_found(analysis: Analysis) -> Finding:
     what = analysis.selected or "in that period"
     return Finding(f"There is no request {what} in {plural(analysis.lines, 'line')}.")
+
+
+def _is_a_persons(piece: Piece) -> bool:
+    return names_a_browser(piece) and may_be_a_person(piece) and not failed(piece)
 
 
 def _who_and_where(finding: Finding) -> tuple[list[str], list[str]]:
@@ -169,6 +220,17 @@ def _about_bots(analysis: Analysis) -> str:
     time = f", {spent} of server time" if analysis.timed else ""
     whole = "these pages" if analysis.selected else "all pages"
     return f"Named bots took {pages} of {whole}{time} and {sent} of the {size(load.bytes)} sent."
+
+
+def _about_robots_txt(analysis: Analysis) -> Iterator[str]:
+    ignoring = [crawler for crawler in analysis.crawlers if crawler.obeys is False]
+    names = [printable(crawler.bot.name, 40) for crawler in ignoring[:_MOST_NAMED]]
+    if more := len(ignoring) - len(names):
+        names.append(f"{more} more")
+    if names:
+        yield f"These crawlers ask for what robots.txt forbids them: {', '.join(names)}."
+    elif any(crawler.obeys for crawler in analysis.crawlers):
+        yield "No crawler was seen to ignore robots.txt."
 
 
 def _about_refusals(analysis: Analysis) -> Iterator[str]:

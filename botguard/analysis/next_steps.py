@@ -4,13 +4,14 @@ import shlex
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from botguard.analysis.suspects import Suspect, client_key, grouped
+from botguard.analysis.suspects import Suspect, client_key, grouped, shows_signs
 from botguard.engine.hindsight import names_a_browser
 from botguard.model.addresses import client_of
-from botguard.model.bots import SEND_NO_VISITORS, Bot
+from botguard.model.bots import SEND_NO_VISITORS
 from botguard.model.patterns import is_challengeable
 from botguard.model.sources import Source
 from botguard.model.text import PLAIN
+from botguard.report.analysis import Crawler
 
 _FOR_A_WEEK = ("--for", "7d")  # addresses change hands, and floods pass
 
@@ -22,6 +23,7 @@ class Arguments(NamedTuple):
     found: Sequence[str] = ()  # which are then these
     formats: Sequence[str] = ()
     config: str = ""
+    robots: str = ""
 
 
 class NextSteps:
@@ -30,15 +32,18 @@ class NextSteps:
         self._config = ("--config", given.config) if given.config else ()
         self._site = ("--site", site) if site else ()
 
+    def rules(self, suspect: Suspect) -> list[str]:
+        """Against one that has no crawler's name. Empty unless they cover all of it."""
+        rules = [self._rule_on(source, suspect) for source in suspect.sources]
+        return rules if all(rules) else []
+
     def of(self, suspect: Suspect, selected: bool = False) -> list[str]:
-        """`selected`: the report is about it alone, so there is no closer look to take."""
+        """Where `rules` has none. `selected`: the report is about it alone, so there is no closer
+        look to take."""
         if suspect.crawler:
-            return self._of_crawler(suspect.crawler.bot, selected)
+            return self._of_crawler(suspect.crawler, selected)
         if suspect.kind == "own":
             return self._look("--bot", "WordPress")
-        rules = [self._rule_on(source, suspect) for source in suspect.sources]
-        if rules and all(rules):
-            return rules
         if selected:
             return self._replay()
         if suspect.sources and suspect.sources[0].kind == "swarm":
@@ -71,8 +76,13 @@ class NextSteps:
         formats = (word for text in self._given.formats for word in ("--format", text))
         return self._command(*sudo, "botguard", *words, *formats)
 
-    def _of_crawler(self, bot: Bot, selected: bool) -> list[str]:
+    def _of_crawler(self, crawler: Crawler, selected: bool) -> list[str]:
+        bot = crawler.bot
         source = Source("crawler", bot.name)
+        if bot.category in SEND_NO_VISITORS and crawler.obeys and bot.pattern:
+            file = ("--robots", self._given.robots) if self._given.robots else ()
+            asked = ("--disallow", bot.name, *file, *self._site)
+            return self._on_logs("robots", *asked, *self._given.paths)
         if bot.category in SEND_NO_VISITORS and (rule := self._rule("throttle", source)):
             return [rule]
         return self._replay() if selected else self.look_at(source)
@@ -86,6 +96,9 @@ class NextSteps:
             return ""
         browsers = sum(is_challengeable(p.row.request) and names_a_browser(p) for p in pieces)
         passable = suspect.kind == "flood" and 2 * browsers > len(pieces)
+        # Such as an administrator's dashboard, which calls all day. A throttle would break it.
+        if suspect.kind == "flood" and not passable and shows_signs(pieces):
+            return ""
         return self._rule("challenge" if passable else "throttle", source)
 
     def _rule(self, verb: str, source: Source) -> str:

@@ -3,17 +3,19 @@
 import io
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, tzinfo
 from functools import partial
 from pathlib import Path
 
 from botguard.analysis.findings import Findings, nothing_found
 from botguard.analysis.next_steps import Arguments
+from botguard.analysis.obedience import Obedience
 from botguard.analysis.selection import EVERYTHING, Selection
 from botguard.analysis.sites import or_as_logged
 from botguard.analysis.tally import Tally
 from botguard.crawlers.directory import UNLISTED, CrawlerDirectory
+from botguard.crawlers.robots_txt import RobotsTxt
 from botguard.logs.archives import BLOCK_BYTES, read_blocks
 from botguard.logs.diagnosis import why_unparsed
 from botguard.logs.parser import LogParser
@@ -29,6 +31,7 @@ NO_SITE = (
     "the logs do not say which site a request was for. Log $server_name or $host, or give each"
     " server block its own log."
 )
+_TAIL_BYTES = 20_000
 
 
 def analyze(
@@ -40,13 +43,15 @@ def analyze(
     formats: Sequence[str] = (),
     sites: Sites = NO_SITES,
     selection: Selection = EVERYTHING,
+    robots: Mapping[str, RobotsTxt] = {},
     arguments: Arguments | None = None,
     zone: tzinfo = UTC,
     warn: Callable[[str], None] = lambda message: None,
     progress: Callable[[Path, int], None] = lambda path, position: None,
 ) -> Analysis:
     """Each file that cannot be read is one warning. BotguardError if no line at all parses."""
-    tally = Tally(directory, owners, settings, zone, selection)
+    obedience = Obedience(robots) if robots else None
+    tally = Tally(directory, owners, settings, zone, selection, obedience)
     sieve = _sieve(directory, selection)
     past = PastLogs(paths, sites, warn)
     reader = _Reader(tally, formats or settings.logs.format, sites, sieve, past, warn)
@@ -55,6 +60,7 @@ def analyze(
         empty = not reader.warned and not any(file.lines for file in files)
         raise BotguardError("the logs are empty" if empty else "found no request to report on")
     analysis = tally.analysis(files, reader.example)
+    analysis.logs_begin, analysis.logs_end = reader.earliest, reader.latest
     analysis.begins = max(selection.since, reader.earliest)
     analysis.ends = min(selection.until, reader.latest)
     if selection.site and not sieve and not analysis.load.requests:
@@ -104,7 +110,7 @@ class _Reader:
         file, parser = LogFile(str(path)), LogParser(self._formats)
         count = partial(self._count, parser, file, or_as_logged(self._sites.in_file(str(path))))
         parsed, example = False, ""
-        waiting = bytearray()
+        waiting, block = bytearray(), b""
         for block in read_blocks(path, self._warn, lambda position: progress(path, position)):
             if not parsed:  # even with a sieve, or a wrong format would pass for no visits
                 trial = parser.tabulate(block)
@@ -119,6 +125,8 @@ class _Reader:
                 count(bytes(waiting))
                 waiting.clear()
         count(bytes(waiting))
+        if self._sieve:  # or the logs would seem to end with the last line that it let through
+            self.latest = max([self.latest, *parser.tabulate(block[-_TAIL_BYTES:]).columns.times])
         self._tally.end_file(file)
         if file.lines and not parsed:
             self._warn(f"{printable(file.path)}: {why_unparsed(example)}")

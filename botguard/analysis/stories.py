@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from statistics import median
 
 from botguard.analysis.suspects import Suspect, Suspects, client_key, failed, grouped
-from botguard.engine.hindsight import Piece, is_visitor, names_a_browser
+from botguard.engine.hindsight import Piece, names_a_browser
 from botguard.model.owners import Owners, owner_label
 from botguard.model.paths import pattern_of
 from botguard.model.requests import REFUSALS, Request
@@ -18,6 +18,7 @@ _SURGE = 10  # times what came before
 _SWARM = 10  # addresses
 _USUAL_GAPS = 5  # between a source's requests: a shorter silence is no absence
 _ALREADY = "already there when the logs begin"
+_BEFORE = "already there before this period"
 
 
 def top_urls(requests: Iterable[Request], count: int = 3) -> list[Url]:
@@ -53,18 +54,19 @@ class Stories:
         share = percent(crawler.pages_on(peak), self._days[peak].pages)
         of_pages = "" if self._analysis.only_bot else f", {share} of that day's pages"
 
-        lead = crawler.first_seen - self._analysis.begins
+        lead = crawler.first_seen - self._analysis.logs_begin
         gap = (crawler.last_seen - crawler.first_seen) / crawler.load.requests
-        already = lead <= max(HOUR, min(_USUAL_GAPS * gap, DAY))
+        already = crawler.came_before or lead <= max(HOUR, min(_USUAL_GAPS * gap, DAY))
+        there = f"was {_BEFORE if crawler.came_before else _ALREADY}"
         # A crawler pauses for hours, so only a whole day without it says that it began.
         seen = f"was first seen on {self._dates.moment(crawler.first_seen)}"
-        start = f"was {_ALREADY}" if already else seen
-        if lead >= DAY and len(counts) > 1:
+        start = there if already else seen
+        if not already and lead >= DAY and len(counts) > 1:
             start = f"began on {day_name(first)}"
         surge = next(day for day in counts if counts[day] * _SURGE >= counts[peak])
         before = [counts.get(day, 0) for day in self._days if first <= day < surge]
         if before and median(before) * _SURGE <= counts[surge]:
-            start = f"was {_ALREADY}" if already else f"was first seen on {day_name(first)}"
+            start = there if already else f"was first seen on {day_name(first)}"
             start += f", surged on {day_name(surge)}"
         story = f"{name} {start} and peaked at {requests} on {day_name(peak)}{of_pages}."
         if len(counts) == 1:
@@ -73,7 +75,10 @@ class Stories:
         run_by = f"It is run by {bot.operator}, and refusing" if bot.operator else "Refusing"
         began = None if already else crawler.first_seen
         culprit = Culprit("crawler", [name], crawler.load.requests, False, began)
-        return [story, f"{run_by} it loses {LOSSES[bot.category]}."], culprit
+        sentences = [story, f"{run_by} it loses {LOSSES[bot.category]}."]
+        if crawler.obeys is not None:
+            sentences.append(f"It {'obeys' if crawler.obeys else 'ignores'} robots.txt.")
+        return sentences, culprit
 
     def _of_unnamed(self, suspect: Suspect) -> tuple[list[str], Culprit]:
         pieces, kind = suspect.pieces, suspect.kind
@@ -154,12 +159,13 @@ class Stories:
         onset = max(range(count // 4 + 1), key=lambda n: times[n] - n * _SURGE * gap)
         silence = max(_USUAL_GAPS * gap, MINUTE)
         was = "were" if it == "They" else "was"
+        already = _ALREADY if begins == self._analysis.logs_begin else "there as this period begins"
         began = times[onset] if times[onset] - begins > silence else None
-        start = f"{was} {_ALREADY}" if began is None else f"began on {moment(began)}"
+        start = f"{was} {already}" if began is None else f"began on {moment(began)}"
         if began is not None and onset > count / 20:
             seen = f"first seen on {moment(times[0])}"
             early = times[0] - begins <= max(_USUAL_GAPS * (began - times[0]) / onset, MINUTE)
-            start = f"{was} {_ALREADY if early else seen}, surged on {moment(began)}"
+            start = f"{was} {already if early else seen}, surged on {moment(began)}"
         last = max(range(count * 3 // 4, count), key=lambda n: n * _SURGE * gap - times[n])
         if self._analysis.ends - times[last] <= silence:
             return began, f"{it} {start} and kept on to the end."
@@ -177,7 +183,7 @@ def _manner(pieces: list[Piece]) -> Iterator[str]:
             return "had no user agent"
         if not names_a_browser(piece):
             return f'came as "{printable(piece.row.request.agent, 60)}"'
-        loads = "and loaded assets" if is_visitor(piece) else "but loaded no assets"
+        loads = "and loaded assets" if piece.row.client.assets else "but loaded no assets"
         return f"named a browser {loads}"
 
     words, most = next(iter(grouped(pieces, name).items()))

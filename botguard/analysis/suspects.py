@@ -35,7 +35,10 @@ MORE_THAN_A_PERSON = 1000  # pages
 _FEWEST_PEOPLE = 5
 _SURGE = 3  # times the usual
 _FAILURES = frozenset((400, 401, 404, 405, 410))
-_TRACKING = re.compile(r"[?&](?:(?:utm|mc|mkt|ck)?_\w+|\w*clid|igsh\w*|ref|si|share\w*)=[^&]*")
+_TRACKING = re.compile(
+    r"[?&](?:(?:utm|mc|mkt|ck|gad|hsa|mtm|pk)?_\w+|\w*clk?id|[gw]braid|gclsrc|srsltid"
+    r"|igsh\w*|ref|si|share\w*)=[^&]*"
+)
 _OWN_CALL = re.compile(r"/(?:wp-cron\.php|admin-ajax\.php|wp-json/)").search
 
 
@@ -60,6 +63,16 @@ def failed(piece: Piece) -> bool:
 
 def client_key(piece: Piece) -> str:
     return piece.row.client.key
+
+
+def is_a_click(piece: Piece) -> bool:
+    """On an advertisement or a shared link: its query only says where the browser came from."""
+    target = piece.row.request.target
+    return (
+        "?" in target
+        and names_a_browser(piece)
+        and _TRACKING.sub("", target) == target.partition("?")[0]
+    )
 
 
 def shows_signs(pieces: list[Piece]) -> bool:
@@ -189,7 +202,11 @@ class Suspects:
             sources = tuple(found.parts)
             searches = all("?" in source.pattern for source in sources)
             # Unless they load assets, nothing says that many on one search are not a swarm.
-            readers = [piece for piece in found.pieces if is_visitor(piece) or not searches]
+            readers = [
+                piece
+                for piece in found.pieces
+                if not searches or is_visitor(piece) or is_a_click(piece)
+            ]
             is_crowd = 2 * _on_popular_pages(readers) > len(found.pieces)
             if is_narrow(found):
                 suspect = Suspect("crowd" if is_crowd else "flood", found.pieces, sources)
@@ -235,9 +252,11 @@ def _person_test(browsers: list[Piece]) -> Callable[[Piece], bool]:
     visitors = {client_key(piece) for piece in browsers if is_visitor(piece)}
     referred = {client_key(piece) for piece in browsers if piece.row.request.referer}
     if len(visitors) >= max(_FEWEST_PEOPLE, len(referred) / 7):
-        return is_visitor
+        return lambda piece: is_visitor(piece) or is_a_click(piece)
     if len(referred) >= _FEWEST_PEOPLE:
-        return lambda piece: names_a_browser(piece) and bool(piece.row.request.referer)
+        return lambda piece: (
+            names_a_browser(piece) and (may_be_a_person(piece) or is_a_click(piece))
+        )
     return lambda piece: names_a_browser(piece) or not browsers
 
 

@@ -9,6 +9,7 @@ from itertools import compress, groupby
 
 from botguard.analysis.crawlers import BotNames, CrawlerTallies
 from botguard.analysis.heavy import HeavyAddresses, HeavyTable
+from botguard.analysis.obedience import Obedience
 from botguard.analysis.pages import Pages
 from botguard.analysis.sample import Samples
 from botguard.analysis.selection import Selection
@@ -52,8 +53,10 @@ class Tally:
         settings: Settings,
         zone: tzinfo,
         selection: Selection,
+        obedience: Obedience | None,
     ) -> None:
-        self._zone, self._selection = zone, selection
+        self._zone, self._selection, self._obedience = zone, selection, obedience
+        self._came_before: set[str] = set()
         self._is_client = selection.client_test(owners) if selection.client else None
         self._trusted = NetworkSet(settings.clients.trusted_proxies)
         self._pages = Pages(settings.pages.targets())
@@ -92,14 +95,19 @@ class Tally:
         self._addresses.add(addresses, weights, names)
         self._paths.add(list(filter(None, pages)), compress(weights, pages))
         self._paths.prune_if_full()
-        self._sites.add(columns.hosts(site_of), weights, names)
+        self._sites.add(sites := columns.hosts(site_of), weights, names)
+        if self._obedience:
+            self._obedience.count(names, times, sites, targets)
         self._crawlers.count(names, zip(times, hours, addresses, pages, weights, strict=True))
         self._count_hours(hours, weights)
 
         def request(at: int) -> Request:
             method, status, referer, user = columns.cells(at, "method", "status", "referer", "user")
             asked = (times[at], "", method, targets[at], int(status or 0), sizes[at])
-            short = cut_short(Request(*asked, referer, agents[at], user), addresses[at])
+            whole = Request(
+                *asked, referer, agents[at], user, "", "", seconds[at] if seconds else None
+            )
+            short = cut_short(whole, addresses[at])
             (hops,) = columns.cells(at, "forwarded")  # the last of them shows a proxy
             return short._replace(forwarded=hops[-_LONGEST_ADDRESS:]) if hops else short
 
@@ -136,6 +144,10 @@ class Tally:
         self.samples.pages.note_clients(self._addresses.lately)
         clients, networks, owners = self._addresses.heaviest()
         crawlers, load = self._crawlers.heaviest_first(), load_of(self._hours.total())
+        for crawler in crawlers:
+            crawler.came_before = crawler.bot.name in self._came_before
+            if self._obedience:
+                self._obedience.judge(crawler)
         selection = self._selection
         if selection.bot and crawlers:  # as it is spelled in the table
             selection = replace(selection, bot=crawlers[0].bot.name)
@@ -167,6 +179,8 @@ class Tally:
                 self.sites_seen.update(filter(None, sites))
             columns = columns.where([site == only.site for site in sites])
         if only.since > -math.inf or only.until < math.inf:
+            earlier = compress(columns.text("agent"), map(only.since.__gt__, columns.times))
+            self._came_before.update(map(self._names.by_agent.__getitem__, earlier))
             columns = columns.where([only.since <= time < only.until for time in columns.times])
         if only.bot:
             columns = columns.where([self._names.by_agent[a] for a in columns.text("agent")])

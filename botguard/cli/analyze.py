@@ -16,9 +16,10 @@ from botguard.analysis.sites import site_name
 from botguard.cli.log_files import ReadProgress, format_option, named_or_hosts_logs
 from botguard.cli.options import check_output, config_option, html_option, json_option, show, warn
 from botguard.cli.period import parsed, period_options, read_period
+from botguard.cli.sites import hosts_sites, robots_by_site, robots_option
 from botguard.crawlers.directory import CrawlerDirectory
 from botguard.logs.files import live_name
-from botguard.logs.sites import NO_SITES, Sites
+from botguard.logs.sites import NO_SITES
 from botguard.model.errors import BotguardError
 from botguard.model.text import HOUR, did_you_mean, printable
 from botguard.owners.source import open_owners
@@ -43,6 +44,7 @@ from botguard.settings.schema import Settings
     "--top", type=click.IntRange(1), default=15, metavar="N", help="Crawlers to show. [default: 15]"
 )
 @format_option
+@robots_option
 @click.option("--credits", is_flag=True, help="Add this host's CPU credits, from CloudWatch.")
 @json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, for a spreadsheet.")
@@ -60,6 +62,7 @@ def analyze(
     by: Grouping | None,
     top: int,
     formats: tuple[str, ...],
+    robots_path: Path | None,
     credits: bool,
     as_json: bool,
     as_csv: bool,
@@ -89,13 +92,14 @@ def analyze(
     if html:
         check_output("--html", html, files)
     owners = open_owners(settings)
-    sites = _sites(settings) if site or by == "site" or not paths else NO_SITES
+    sites = hosts_sites(settings) if site or by == "site" or not paths else NO_SITES
     site = site_name(site or "")
     selection = Selection(
         (bot or "").strip(), client, path, sites.names.get(site) or site, start, end
     )
     if selection.by_owner and not owners:
         raise BotguardError("there is no table of network owners. Name one in owners.file.")
+    robots = robots_by_site(robots_path, settings, sites)
     progress = ReadProgress(files)
 
     def interrupt(message: str) -> None:
@@ -112,7 +116,8 @@ def analyze(
             formats=log_formats,
             sites=sites,
             selection=selection,
-            arguments=_arguments(paths, files, formats, config_path),
+            robots=robots,
+            arguments=_arguments(paths, files, formats, config_path, robots_path),
             zone=zone,
             warn=interrupt,
             progress=progress.show,
@@ -133,21 +138,19 @@ def analyze(
     show(lambda: analysis_report(analysis, by, top), html, data)
 
 
-def _sites(settings: Settings) -> Sites:
-    from botguard.discovery.search import search
-
-    return search(settings.nginx).sites
-
-
 def _arguments(
-    paths: Sequence[str], files: list[Path], formats: Sequence[str], config: Path | None
+    paths: Sequence[str],
+    files: list[Path],
+    formats: Sequence[str],
+    config: Path | None,
+    robots: Path | None,
 ) -> Arguments:
     """Where the shell made many paths of one glob, a command gets the glob back."""
     found = sorted({glob.escape(live_name(str(file))) + "*" for file in files})
     if len(paths) > 3:
         paths = found if sorted(chain(*map(glob.glob, found))) == sorted(paths) else paths
     logs = [f"./{path}" if path.startswith("-") and path != "-" else path for path in paths]
-    return Arguments(logs, found, formats, str(config or ""))
+    return Arguments(logs, found, formats, str(config or ""), str(robots or ""))
 
 
 def _add_credits(analysis: Analysis, settings: Settings) -> None:

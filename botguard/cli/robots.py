@@ -7,10 +7,16 @@ from pathlib import Path
 
 import click
 
+from botguard.analysis.obedience import ANY_SITE
 from botguard.analysis.run import analyze
-from botguard.cli.log_files import named_or_hosts_logs
+from botguard.analysis.selection import Selection
+from botguard.analysis.sites import site_name
+from botguard.cli.log_files import format_option, named_or_hosts_logs
 from botguard.cli.options import config_option, warn
+from botguard.cli.sites import hosts_sites, robots_by_site, robots_option
 from botguard.crawlers.directory import CrawlerDirectory
+from botguard.crawlers.robots_txt import READERS, RobotsTxt
+from botguard.logs.sites import NO_SITES
 from botguard.model.bots import CATEGORIES, Bot
 from botguard.model.errors import BotguardError
 from botguard.model.text import DAY, did_you_mean, plural, printable
@@ -24,8 +30,6 @@ _TOKENS = (
     Bot("Applebot-Extended", "ai-training", "Apple"),
     Bot("Webzio-Extended", "ai-training", "Webz.io"),
 )
-# The rest fetch for a person or a service, and do not read robots.txt as a crawler does.
-_CRAWL = ("ai-training", "ai-search", "search", "seo", "archive", "unknown")
 _ONE_WORD = re.compile(r"[\w.-]+", re.ASCII).fullmatch
 
 
@@ -34,31 +38,68 @@ _ONE_WORD = re.compile(r"[\w.-]+", re.ASCII).fullmatch
 @click.option(
     "--disallow", multiple=True, metavar="NAME", help="Ask a crawler or category to stay away."
 )
+@click.option("--site", metavar="NAME", help="Which of this host's sites, if several have one.")
+@format_option
+@robots_option
 @config_option
-def robots(paths: tuple[str, ...], disallow: tuple[str, ...], config_path: Path | None) -> None:
-    """Print robots.txt lines for the crawlers in the logs.
+def robots(
+    paths: tuple[str, ...],
+    disallow: tuple[str, ...],
+    site: str | None,
+    formats: tuple[str, ...],
+    robots_path: Path | None,
+    config_path: Path | None,
+) -> None:
+    """Print the site's robots.txt, with lines added for the crawlers in the logs.
 
     Those that honour Crawl-delay get one that keeps them within the daily limit. Those that you
     name, or that the configuration blocks, are disallowed whether or not they have come yet. With
     no PATH, it reads this host's nginx logs.
 
     \b
-    Example:
-      botguard robots --disallow ai-training
+    Examples:
+      botguard robots --disallow ai-training > robots.new
+      botguard robots --robots robots.txt /var/log/nginx > robots.new
     """
     settings = load_settings(config_path)
     directory = CrawlerDirectory(settings.crawlers.custom)
     disallowed = _disallowed(disallow, directory, ConfiguredActions(settings, directory))
+    sites = hosts_sites(settings) if site or not paths else NO_SITES
+    site = site_name(site or "")
+    selection = Selection(site=sites.names.get(site) or site)
+    old = _of_site(robots_by_site(robots_path, settings, sites), selection.site)
     try:
-        files, formats = named_or_hosts_logs(paths, settings)
-        crawlers = analyze(files, directory, settings, formats=formats, warn=warn).crawlers
+        files, read_as = named_or_hosts_logs(paths, settings, formats)
+        crawlers = analyze(
+            files, directory, settings, formats=read_as, sites=sites, selection=selection, warn=warn
+        ).crawlers
     except BotguardError as error:
         if paths or not disallowed:
             raise
         warn(f"only the disallowed crawlers are given: {error}")
         crawlers = []
-    for line in _lines(crawlers, settings.limits.crawler_pages_per_day, disallowed):
+    if old is None:
+        warn(
+            "the site's robots.txt was not found, so each Crawl-delay is only a comment. Name it "
+            "with --robots, or give --robots /dev/null if there is none."
+        )
+    else:
+        click.echo("\n".join(old.text.rstrip().splitlines()))
+        if old.groups and not old.groups[-1].rules:
+            click.echo("Disallow:")  # or the next group would be read as part of that one
+    for line in _lines(crawlers, settings.limits.crawler_pages_per_day, disallowed, old):
         click.echo(line)
+
+
+def _of_site(files: dict[str, RobotsTxt], site: str) -> RobotsTxt | None:
+    if site and ANY_SITE not in files:
+        return files.get(site)
+    names = printable(", ".join(sorted(files)), 200)
+    if len({robots.text for robots in files.values()}) > 1:
+        raise click.UsageError(f"Several sites have a robots.txt. Name one with --site: {names}")
+    if files and ANY_SITE not in files:
+        click.echo(f"This is the robots.txt of {names}.", err=True)
+    return next(iter(files.values()), None)
 
 
 def _disallowed(
@@ -84,32 +125,45 @@ def _disallowed(
 
 
 def _lines(
-    crawlers: Sequence[Crawler], pages_per_day: int, disallowed: Iterable[Bot]
+    crawlers: Sequence[Crawler],
+    pages_per_day: int,
+    disallowed: Iterable[Bot],
+    old: RobotsTxt | None,
 ) -> Iterator[str]:
-    """A crawler obeys only the group that names it, so one is made only where there is something to
-    say. Names are from the tables: a name that a stranger made up is never printed.
-    """
+    """Names are from the tables: a name that a stranger made up is never printed."""
     delay = -(-DAY // pages_per_day)
-    unseen = {bot.name.lower(): bot.name for bot in disallowed}
-    yield "# A crawler named here ignores your `User-agent: *` group. Repeat those lines under it."
+    banned = {bot.name.lower(): bot.name for bot in disallowed}
+    unseen = {key: name for key, name in banned.items() if not (old and _has_a_ban(name, old))}
     for crawler in crawlers:
         bot = crawler.bot
-        banned = bot.pattern and unseen.pop(bot.name.lower(), "")
-        if not bot.pattern or not (banned or bot.category in _CRAWL):
+        if not bot.pattern:
             continue
         seen = f"# {bot.name} ({bot.category}): {plural(crawler.load.pages, 'page')}"
-        yield ""
-        if banned:
-            yield from (seen, f"User-agent: {bot.name}", "Disallow: /")
-        elif bot.honours_crawl_delay:
-            # A long delay would keep pages out of a search engine's index.
-            seconds = min(delay, 5) if bot.category == "search" else delay
-            yield from (seen, f"User-agent: {bot.name}", f"Crawl-delay: {seconds}")
-        else:
-            yield f"{seen}. It is not known to honour Crawl-delay."
-            if bot.category != "search":
-                yield from (f"#User-agent: {bot.name}", "#Disallow: /")
+        # A long delay would keep pages out of a search engine's index.
+        seconds = min(delay, 5) if bot.category == "search" else delay
+        if unseen.pop(bot.name.lower(), ""):
+            yield from ("", seen, f"User-agent: {bot.name}", "Disallow: /")
+        elif bot.name.lower() in banned or bot.category not in READERS or not _ONE_WORD(bot.name):
+            continue
+        elif old is None and bot.honours_crawl_delay:
+            yield from ("", seen, f"#User-agent: {bot.name}", f"#Crawl-delay: {seconds}")
+        elif old is None:
+            yield from ("", f"{seen}. It is not known to honour Crawl-delay.")
+        elif bot.honours_crawl_delay and old.delay(bot.name) < seconds:
+            # A group of its own replaces the one that it follows now, and must have a rule.
+            yield from ("", f"{seen}. It reads only this group, so keep its rules up to date.")
+            yield f"User-agent: {bot.name}"
+            yield from dict.fromkeys(old.rules_for(bot.name) or ["Disallow:"])
+            yield f"Crawl-delay: {seconds}"
     yield from _unseen_lines(sorted(unseen.values(), key=str.lower))
+
+
+def _has_a_ban(name: str, old: RobotsTxt) -> bool:
+    """Groups for one name add up, so a ban cannot take back what that name is allowed."""
+    rules = old.rules_for(name) if old.token_for(name) == name.lower() else []
+    if any(rule.startswith("Allow: ") for rule in rules):
+        warn(f"the group for {name} has Allow lines, which still hold. Delete them to ban it.")
+    return "Disallow: /" in rules
 
 
 def _unseen_lines(names: list[str]) -> Iterator[str]:

@@ -6,7 +6,7 @@ from random import Random
 from botguard.engine import tuning
 from botguard.engine.identify.excess import Piece
 from botguard.engine.identify.signature import OF_ANY, OF_PAGES, Signature, SignatureSearch
-from botguard.engine.identify.usual_share import UsualShares
+from botguard.engine.identify.usual_share import Index, UsualShares
 from botguard.engine.observe.claims import is_browser, loads_assets, shows_no_person
 from botguard.engine.observe.counts import Counts
 from botguard.engine.observe.proxies import Hiding, ProxyTally, hidden_agents
@@ -73,6 +73,11 @@ class Hindsight:
         self._counts.usual.stand_in.offer(seen, _PEOPLE, 2, Random(0))
         usual = UsualShares(self._counts, self._directory)
         self._search = SignatureSearch(usual, self._counts, self._directory, self.exempt)
+
+    def met_by(self, sources: Sequence[Source], pieces: Sequence[Piece]) -> int:
+        """How many of these pieces rules on those sources would meet."""
+        requests = [piece.row.request for piece in pieces]
+        return Index(requests, self._counts.owners, self._directory).of(sources).bit_count()
 
     def signatures(self, pieces: list[Piece], browsers: bool) -> Iterator[Signature]:
         """The heaviest first. Each names a path pattern, or the few senders that make it up."""

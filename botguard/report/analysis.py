@@ -72,6 +72,9 @@ class Crawler:
     robots_txt: int  # requests for it
     # By local day, numbered from 1970: the requests in each of its hours, and then its pages.
     days: dict[int, "array[int]"]
+    came_before: bool = False  # the period that was selected
+    obeys: bool | None = None  # robots.txt, if the logs can tell
+    forbidden: int | None = None  # its requests for what that forbids, if it is known
 
     def requests_on(self, day: int) -> int:
         return sum(self.days[day][:24]) if day in self.days else 0
@@ -131,6 +134,8 @@ class Analysis:
     statuses: dict[int, int]
     begins: float = 0  # the start of what was read, whoever came then
     ends: float = 0
+    logs_begin: float = 0  # these two reach outside the period that was selected
+    logs_end: float = 0
     credits: list[tuple[float, float]] = field(default_factory=list)  # times and balances
     findings: list[Finding] = field(default_factory=list)
 

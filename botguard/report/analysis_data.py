@@ -101,6 +101,8 @@ def _crawler(analysis: Analysis, crawler: Crawler, by: Grouping | None) -> dict[
         "first_seen": iso(crawler.first_seen),
         "last_seen": iso(crawler.last_seen),
         "robots_txt": crawler.robots_txt,
+        "obeys_robots_txt": crawler.obeys,
+        "forbidden": crawler.forbidden,
         "days": {iso_day(day): count for day, count in crawler.by_day().items()},
     }
     if by == "hour":

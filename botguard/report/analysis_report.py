@@ -120,6 +120,18 @@ def _crawler_tables(analysis: Analysis, top: int) -> Iterator[Table]:
         for bot in (crawler.bot for crawler in analysis.crawlers)
     ]
     yield Table("Who runs them", operators, top=top, more="--top, --csv or --html")
+    verdicts = {True: "obeys it", False: "ignores it", None: "was not seen to read it"}
+    listeners = [
+        {
+            "Crawler": crawler.bot.name,
+            "robots.txt": verdicts[crawler.obeys],
+            "Read it": f"{crawler.robots_txt:,}",
+            "Forbidden requests": f"{crawler.forbidden:,}",
+        }
+        for crawler in analysis.crawlers
+        if crawler.forbidden is not None
+    ]
+    yield Table("Who listens", listeners, top=top)
 
 
 def _trend(analysis: Analysis, crawler: Crawler) -> str:

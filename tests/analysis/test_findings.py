@@ -47,6 +47,8 @@ def test_a_swarm_is_named_with_its_start_and_its_urls(found, others):
         "A swarm on /shop/?filter_ took 95% of all pages: 3,800 requests from 3,800 addresses."
         " It began on 25 Jan 14:00 and kept on to the end."
         " 100% of the requests named a browser but loaded no assets."
+        f" The rule below would have met 0 of {113 if others else 200} pages"
+        " that other people read."
     )
     assert (first["began"], first["requests"]) == ("2024-01-25T14:00:00Z", 3800)
     assert [url["pattern"] for url in first["urls"]] == first["sources"] == ["/shop/?filter_"]

@@ -16,6 +16,7 @@ def test_it_opens_with_who_since_when_and_the_peak(report, outage):
     assert first == (
         "ClaudeBot began on 25 Jan and peaked at 520 requests on 1 Feb, 62% of that day's pages."
         " It is run by Anthropic, and refusing it loses a place in AI training, but no visitors."
+        " None has come since 2 Feb, so no rule is needed."
     )
     assert totals == (
         "Named bots took 31% of all pages, 100% of server time and 7% of the 13.7 MB sent."
@@ -33,6 +34,8 @@ def test_totals_and_crawlers(report, outage):
         "category": "ai-training",
         "operator": "Anthropic",
         "refusing_loses": "a place in AI training, but no visitors",
+        "obeys_robots_txt": None,
+        "forbidden": None,
         "refused": 0,
         "requests": CRAWLED,
         "pages": CRAWLED,
@@ -97,11 +100,18 @@ def test_a_misspelt_crawler_gets_a_hint(analyze, outage):
     assert "There is no request from CloudeBot in 6,925 lines." in result.stdout
 
 
-@pytest.mark.parametrize("options", [("--bot", "Googlebot"), ("--since", "2024-02-01")])
-def test_a_crawler_already_there_when_the_logs_start_may_have_begun_earlier(
-    report, outage, options
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (("--bot", "Googlebot"), "was already there when the logs begin and peaked"),
+        (("--since", "2024-02-01"), "was already there before this period and peaked"),
+        (("--since", "2024-01-25"), "began on 25 Jan and peaked"),
+    ],
+)
+def test_a_crawler_was_already_there_only_if_it_may_have_begun_earlier(
+    report, outage, options, words
 ):
-    assert "already there when the logs begin and peaked" in report(outage, *options)["findings"][0]
+    assert words in report(outage, *options)["findings"][0]
 
 
 def test_a_surge_is_told_from_a_beginning(report):

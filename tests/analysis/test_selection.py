@@ -44,8 +44,8 @@ def test_a_client_is_an_address_a_network_or_an_owner(report, tmp_path, client, 
 
 
 def test_a_client_leads_to_its_urls_and_a_rule(report):
-    first = report("-", "--client", "203.0.113.9", input=LOG)["culprits"][0]
-    assert first["finding"].startswith("203.0.113.9 made 300 requests, for 300 pages")
+    first = report("-", "--client", "203.0.113.9", input=LOG * 2)["culprits"][0]
+    assert first["finding"].startswith("203.0.113.9 made 600 requests, for 600 pages")
     assert first["urls"] == [{"pattern": "/shop/?page", "share": 1, "example": "/shop/?page=0"}]
     assert first["commands"] == ["sudo botguard challenge 203.0.113.9 --for 7d"]
 

@@ -67,7 +67,8 @@ def test_robots_lines_are_for_the_crawlers_seen(tmp_path):
     log = tmp_path / "access.log"
     log.write_text("".join(combined(page(time.time(), "198.18.0.1", agent)) for agent in agents))
 
-    output = CliRunner().invoke(main, ["robots", str(log), "--disallow", "bytespider"]).stdout
+    words = ["robots", str(log), "--disallow", "bytespider", "--robots", "/dev/null"]
+    output = CliRunner().invoke(main, words).stdout
 
     groups = [
         [line for line in group.split("\n") if line[:1] not in "#"]
@@ -75,9 +76,8 @@ def test_robots_lines_are_for_the_crawlers_seen(tmp_path):
     ]
     assert sorted(filter(None, groups)) == [
         ["User-agent: Bytespider", "Disallow: /"],
-        ["User-agent: ClaudeBot", "Crawl-delay: 18"],
+        ["User-agent: ClaudeBot", "Disallow:", "Crawl-delay: 18"],
     ]
-    assert "# GPTBot" in output
 
 
 def test_a_flood_is_explained_by_its_step_and_anything_else_by_why_it_has_no_rule():

@@ -1,0 +1,43 @@
+"""This host's sites and their robots.txt, for the commands that read old logs."""
+
+from pathlib import Path
+
+import click
+
+from botguard.analysis.obedience import ANY_SITE
+from botguard.cli.options import warn
+from botguard.crawlers.robots_txt import RobotsTxt, read_robots
+from botguard.logs.sites import Sites
+from botguard.model.errors import BotguardError
+from botguard.model.text import printable
+from botguard.settings.schema import Settings
+
+robots_option = click.option(
+    "--robots",
+    "robots_path",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="The site's robots.txt. [default: the one in its root, for this host's logs]",
+)
+
+
+def hosts_sites(settings: Settings) -> Sites:
+    from botguard.discovery.search import search
+
+    return search(settings.nginx).sites
+
+
+def robots_by_site(given: Path | None, settings: Settings, sites: Sites) -> dict[str, RobotsTxt]:
+    if given:
+        return {ANY_SITE: read_robots(given)}
+    if not sites.names:
+        return {}
+    from botguard.discovery.robots_files import robots_files
+
+    found = {}
+    for site, path in robots_files(settings.nginx).items():
+        try:
+            if path.exists():
+                found[site] = read_robots(path, as_served=True)
+        except (BotguardError, OSError) as error:
+            warn(printable(f"the robots.txt of {site} is left out: {error}"))
+    return found

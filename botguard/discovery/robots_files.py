@@ -1,0 +1,34 @@
+"""Which file nginx would serve as each site's robots.txt."""
+
+from pathlib import Path
+
+from botguard.discovery.search import main_file
+from botguard.nginx.config import Directive
+from botguard.nginx.instance import Instance
+from botguard.settings.nginx import Nginx
+
+
+def robots_files(given: Nginx) -> dict[str, Path]:
+    """By site. A file need not exist. BotguardError if there is no nginx to ask."""
+    nginx = Instance(given.model_copy(update={"config": main_file(given)}))
+    http = nginx.site.http
+    return {
+        server.name: nginx.prefix / path
+        for server in nginx.site.servers
+        if http and (path := _served(server.directive, http)) and "$" not in path
+    }
+
+
+def _served(server: Directive, http: Directive) -> str:
+    """Empty if a backend or a `return` answers, or no root is given."""
+    locations = {each.args: each for each in server.children("location")}
+    places = (("=", "/robots.txt"), ("/robots.txt",), ("/",))
+    blocks = [*[locations[args] for args in places if args in locations][:1], server, http]
+    answers = ("return", "proxy_pass", "fastcgi_pass", "uwsgi_pass")
+    if blocks[0].children(*answers) or server.children("return"):
+        return ""
+    for block in blocks:
+        for each in block.children("root", "alias"):
+            names_it = each.name == "alias" and block.args != ("/",)
+            return "".join(each.args) + ("" if names_it else "/robots.txt")
+    return ""
