@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from statistics import fmean
 
+from botguard.analysis.advice import HEAVY_BYTES, Advice
 from botguard.analysis.next_steps import Arguments, NextSteps
 from botguard.analysis.sample import Samples
 from botguard.analysis.selection import Selection
@@ -14,25 +14,22 @@ from botguard.analysis.suspects import (
     MORE_THAN_A_PERSON,
     Suspect,
     Suspects,
-    failed,
     shows_signs,
 )
-from botguard.engine.hindsight import Hindsight, Piece, may_be_a_person, names_a_browser
+from botguard.engine.hindsight import Hindsight
 from botguard.model.addresses import client_of
 from botguard.model.bots import Directory
 from botguard.model.owners import Owners
 from botguard.model.requests import Request
 from botguard.model.sources import Kind, Source
-from botguard.model.text import DAY, plural, printable, size
+from botguard.model.text import plural, printable, size
 from botguard.report.analysis import Analysis, Load
 from botguard.report.document import Culprit, Finding, percent
-from botguard.report.periods import local_hour
 from botguard.settings.schema import Settings
 
 _MOST_SUSPECTS = 4
 _URLS_OF_ONE = 10  # in a report on one crawler or client
-_HEAVY_BYTES, _HEAVY_SHARE = 10**9, 0.25
-_WORTH_SECONDS = 50  # of server time: less is under 1% of what the smallest instance earns in a day
+_HEAVY_SHARE = 0.25
 _MOST_NAMED = 5
 
 
@@ -48,9 +45,9 @@ class Findings:
         arguments: Arguments,
     ) -> None:
         self._analysis, self._samples, self._selection = analysis, samples, selection
-        self._directory, self._page_seconds = directory, settings.pages.cpu_seconds
+        self._directory = directory
         self._is_login = re.compile("|".join(settings.pages.logins) or "(?!)", re.IGNORECASE).search
-        self._hindsight = hindsight = Hindsight(settings, directory, owners)
+        hindsight = Hindsight(settings, directory, owners)
         self._pieces = [
             hindsight.piece(row.request, load.requests - load.assets, load.assets)
             for row in samples.pages.rows
@@ -60,6 +57,15 @@ class Findings:
         self._suspects = Suspects(analysis, self._pieces, hindsight)
         self._stories = Stories(analysis, self._suspects, owners)
         self._next = NextSteps(arguments, selection.site, hindsight.exempt)
+        self._advice = Advice(
+            analysis,
+            self._pieces,
+            self._suspects,
+            hindsight,
+            self._next,
+            page_seconds=settings.pages.cpu_seconds,
+            one_client=bool(selection.client),
+        )
 
     def __iter__(self) -> Iterator[Finding]:
         analysis = self._analysis
@@ -73,48 +79,7 @@ class Findings:
 
     def _tell(self, suspect: Suspect, selected: bool = False) -> Finding:
         story = self._stories.of(suspect, _URLS_OF_ONE) if selected else self._stories.of(suspect)
-        return self._advised(story, suspect, selected)
-
-    def _advised(self, story: Finding, suspect: Suspect, selected: bool) -> Finding:
-        if needless := self._why_needless(suspect):
-            return story._replace(text=f"{story.text} {needless}")
-        if not (rules := self._next.rules(suspect)):
-            return story._replace(commands=self._next.of(suspect, selected))
-        text = f"{story.text} {self._people_met(suspect)}"
-        return story._replace(text=text.rstrip(), commands=rules)
-
-    def _why_needless(self, suspect: Suspect) -> str:
-        """Empty if it is still there as the logs end, and then costs enough to act on."""
-        analysis, crawler = self._analysis, suspect.crawler
-        requests = [piece.row.request for piece in suspect.pieces]
-        last = crawler.last_seen if crawler else max(request.time for request in requests)
-        if last < analysis.ends - DAY:
-            return f"None has come since {analysis.dates.day_at(last)}, so no rule is needed."
-        if last < analysis.logs_end - DAY:
-            return "Leave out --until to see whether this still goes on."
-        today = local_hour(analysis.ends, analysis.zone) // 24
-        pages = sum(self._suspects.by_day(suspect).get(day, 0) for day in (today - 1, today))
-        took = [request.seconds for request in requests if request.seconds is not None]
-        seconds = pages * (fmean(took) if took else self._page_seconds)
-        # The sample holds no downloads, so take all that it was sent where that is known.
-        whole = crawler.load if crawler else analysis.load if self._selection.client else None
-        sent = whole.bytes if whole else pages * fmean(request.size for request in requests)
-        if seconds < _WORTH_SECONDS and sent < _HEAVY_BYTES:
-            return "Of late the cost is too small to need a rule."
-        return ""
-
-    def _people_met(self, suspect: Suspect) -> str:
-        """Nothing, where the selection has left the other visitors out."""
-        if self._selection.client:
-            return ""
-        own = set(map(id, suspect.pieces))
-        people = [piece for piece in self._pieces if id(piece) not in own and _is_a_persons(piece)]
-        met, scale = self._hindsight.met_by(suspect.sources, people), self._suspects.scale
-        about = "about " if scale > 1 else ""
-        return (
-            f"The rule below would have met {about}{round(met * scale):,} of "
-            f"{about}{plural(round(len(people) * scale), 'page')} that other people read."
-        )
+        return self._advice.added_to(story, suspect, selected)
 
     def _about_all(self) -> Iterator[Finding]:
         analysis = self._analysis
@@ -143,7 +108,7 @@ class Findings:
         requests = [row.request for row in self._samples.downloads.rows]
         senders = list(map(self._sender, requests))
         for sender, count in Counter(senders).most_common(1):
-            if count >= _HEAVY_SHARE * len(senders) and count * sent >= _HEAVY_BYTES * len(senders):
+            if count >= _HEAVY_SHARE * len(senders) and count * sent >= HEAVY_BYTES * len(senders):
                 name, share = printable(sender.key), percent(count, len(senders))
                 own = (r for r, other in zip(requests, senders, strict=True) if other == sender)
                 yield Finding(
@@ -191,7 +156,7 @@ class Findings:
         story = Finding(" ".join((text, *conduct(suspect))), urls)
         if heavy:
             story = story._replace(culprit=Culprit("flood", [name], load.requests, False, None))
-            story = self._advised(story, suspect, selected=True)
+            story = self._advice.added_to(story, suspect, selected=True)
         yield story
         yield Finding(_about_busiest_hour(analysis))
 
@@ -199,10 +164,6 @@ class Findings:
 def nothing_found(analysis: Analysis) -> Finding:
     what = analysis.selected or "in that period"
     return Finding(f"There is no request {what} in {plural(analysis.lines, 'line')}.")
-
-
-def _is_a_persons(piece: Piece) -> bool:
-    return names_a_browser(piece) and may_be_a_person(piece) and not failed(piece)
 
 
 def _who_and_where(finding: Finding) -> tuple[list[str], list[str]]:

@@ -8,7 +8,7 @@ from botguard.crawlers.robots_txt import READERS, RobotsTxt
 from botguard.report.analysis import Crawler
 
 ANY_SITE = "*"
-_EXACT, _THEN_ONE_IN = 2000, 31  # of a crawler's requests, as checking one takes ten lines' time
+_EXACT, _THEN_ONE_IN = 2000, 31  # of a crawler's requests, as checking each would be slow
 # Fewer may be a redirect that it followed, or someone else under its name.
 _FEWEST, _LEAST_SHARE = 3, 0.01
 

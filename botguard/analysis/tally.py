@@ -104,9 +104,7 @@ class Tally:
         def request(at: int) -> Request:
             method, status, referer, user = columns.cells(at, "method", "status", "referer", "user")
             asked = (times[at], "", method, targets[at], int(status or 0), sizes[at])
-            whole = Request(
-                *asked, referer, agents[at], user, "", "", seconds[at] if seconds else None
-            )
+            whole = Request(*asked, referer, agents[at], user, seconds=seconds[at])
             short = cut_short(whole, addresses[at])
             (hops,) = columns.cells(at, "forwarded")  # the last of them shows a proxy
             return short._replace(forwarded=hops[-_LONGEST_ADDRESS:]) if hops else short
@@ -178,9 +176,10 @@ class Tally:
             if len(self.sites_seen) < MAX_SITES:
                 self.sites_seen.update(filter(None, sites))
             columns = columns.where([site == only.site for site in sites])
-        if only.since > -math.inf or only.until < math.inf:
+        if only.since > -math.inf:
             earlier = compress(columns.text("agent"), map(only.since.__gt__, columns.times))
             self._came_before.update(map(self._names.by_agent.__getitem__, earlier))
+        if only.since > -math.inf or only.until < math.inf:
             columns = columns.where([only.since <= time < only.until for time in columns.times])
         if only.bot:
             columns = columns.where([self._names.by_agent[a] for a in columns.text("agent")])

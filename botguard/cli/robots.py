@@ -92,12 +92,12 @@ def robots(
 
 
 def _of_site(files: dict[str, RobotsTxt], site: str) -> RobotsTxt | None:
-    if site and ANY_SITE not in files:
-        return files.get(site)
+    if site or ANY_SITE in files:
+        return files.get(ANY_SITE) or files.get(site)
     names = printable(", ".join(sorted(files)), 200)
     if len({robots.text for robots in files.values()}) > 1:
         raise click.UsageError(f"Several sites have a robots.txt. Name one with --site: {names}")
-    if files and ANY_SITE not in files:
+    if files:
         click.echo(f"This is the robots.txt of {names}.", err=True)
     return next(iter(files.values()), None)
 
