@@ -1,6 +1,7 @@
 """The requests of many log files as one stream in time order, in bounded memory."""
 
-from bisect import bisect_right
+import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
 from pathlib import Path
@@ -15,6 +16,7 @@ from botguard.model.requests import Request
 from botguard.model.text import DAY, printable
 
 Entry = tuple[float, Request, bytes]  # the line itself is kept only if asked for
+ALL_TIME = (-math.inf, math.inf)
 _time = itemgetter(0)
 _NEIGHBOURS = 20
 
@@ -38,7 +40,9 @@ class MergedLogs:
         warn: Callable[[str], None],
         keep_text: bool = False,
         sites: Sites = NO_SITES,
+        period: tuple[float, float] = ALL_TIME,
     ) -> None:
+        self._period = period
         self._sites, self._past = sites, PastLogs(paths, sites, warn)
         self.lines = self.unparsed = 0
         self._paths = [path for path in paths if not self._past.is_repeat(path)]
@@ -48,16 +52,24 @@ class MergedLogs:
         # A year of rotations is not held open: each file waits until its first line is due.
         unopened = sorted(((self._first_time(p), p) for p in self._paths), key=_time, reverse=True)
         files: list[_File] = []
+        in_period = False
         while files or unopened:
             horizon = min((_time(file.waiting[-1]) for file in files), default=float("inf"))
             if unopened and unopened[-1][0] <= horizon:
                 files.append(_File(self, unopened.pop()[1]))
             else:
                 entries = [entry for file in files for entry in file.take_until(horizon)]
-                yield sorted(entries, key=_time) if len(files) > 1 else entries
+                if len(files) > 1:
+                    entries.sort(key=_time)
+                first, last = (bisect_left(entries, time, key=_time) for time in self._period)
+                if first < last:
+                    in_period = True
+                    yield entries[first:last]
             files = [file for file in files if file.waiting]
         if self.lines == self.unparsed:
             raise BotguardError("found no request to replay")
+        if not in_period and self._period != ALL_TIME:
+            raise BotguardError("found no request to replay in that period")
 
     def _first_time(self, path: Path) -> float:
         if path == STDIN or not path.is_file():  # a pipe can be read only once

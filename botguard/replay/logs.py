@@ -1,15 +1,15 @@
 """Replaying log files: the figures of the host to model, and what was assumed."""
 
-import math
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import BinaryIO
 
 from botguard.host.instance import describe_type
-from botguard.logs.merge import Entry, MergedLogs
+from botguard.logs.merge import ALL_TIME, Entry, MergedLogs
 from botguard.logs.sites import NO_SITES, Sites
 from botguard.model.bots import Directory
 from botguard.model.errors import BotguardError
@@ -37,7 +37,7 @@ def replay_logs(
     owners: Owners = NO_OWNERS,
     sites: Sites = NO_SITES,
     passes: Passes = "guess",
-    period: tuple[float, float] = (-math.inf, math.inf),
+    period: tuple[float, float] = ALL_TIME,
 ) -> Replayed:
     """`refused` gets the action and the line of each request that a rule stops or holds up."""
 
@@ -53,20 +53,15 @@ def replay_logs(
         return replay
 
     formats = formats or settings.logs.format
-    logs = MergedLogs(paths, formats, warn, refused is not None, sites)
+    read = partial(MergedLogs, paths, formats, sites=sites, period=period)
+    logs = read(warn, keep_text=refused is not None)
     replay = prepare(passes, write if refused else None)
     # A pipe can be read only once.
     with nullcontext() if all(map(Path.is_file, paths)) else TemporaryFile() as copy:
-        chunks = _within(logs, *period)
-        result = replay.run(_copied(chunks, copy) if copy else chunks)
+        result = replay.run(_copied(logs, copy) if copy else logs)
         if rests_on_a_gate(result):
-            again = (
-                _reread(copy) if copy else MergedLogs(paths, formats, lambda _: None, False, sites)
-            )
-            take_the_worse(
-                result,
-                prepare("all" if passes == "guess" else "guess").run(_within(again, *period)),
-            )
+            again = _reread(copy) if copy else read(lambda _: None)
+            take_the_worse(result, prepare("all" if passes == "guess" else "guess").run(again))
     result.lines, result.unparsed = logs.lines, logs.unparsed
     result.assumptions = list(_assumptions(model, passes))
     if replay.out_of_order > result.requests / 100:
@@ -75,16 +70,6 @@ def replay_logs(
             "reliable. Name the files themselves, in place of joining them."
         )
     return result
-
-
-def _within(chunks: Iterable[list[Entry]], since: float, until: float) -> Iterator[list[Entry]]:
-    found = False
-    for chunk in chunks:
-        if entries := [entry for entry in chunk if since <= entry[0] < until]:
-            found = True
-            yield entries
-    if not found:
-        raise BotguardError("found no request to replay in that period")
 
 
 def _copied(chunks: Iterable[list[Entry]], file: BinaryIO) -> Iterator[list[Entry]]:
