@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import count
@@ -19,7 +20,7 @@ _PRAGMAS = """
 """
 
 
-class Writer:
+class Writer(ABC):
     """The caller holds the folder's lock. The file is made or migrated by the first write."""
 
     def __init__(self, path: Path, migrations: Sequence[str]) -> None:
@@ -74,9 +75,9 @@ class Writer:
                 os.unlink(f"{self.path}{part}")
         self.moved = self._on_moved(replaced="" in present)
 
+    @abstractmethod
     def _on_moved(self, replaced: bool) -> str:
         """Gives what the operator is to be told."""
-        raise NotImplementedError
 
     def _checkpoint(self, how: str) -> None:
         """Copy the write-ahead log into the file itself."""

@@ -53,3 +53,8 @@ def ask(monkeypatch):
         return json.loads(result.stdout) if "--json" in arguments else result.output
 
     return ask
+
+
+@pytest.fixture
+def history(ask):
+    return lambda guard, *options: ask(guard, "history", "--json", *options)
