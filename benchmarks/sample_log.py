@@ -1,6 +1,6 @@
 """A seeded, realistic access log in the combined format, for the benchmarks.
 
-Fifteen days of a blog and shop: 20,000 addresses, 500 user agents and 50,000 URLs, with popularity
+Fifteen days of a blog and shop: 20,000 addresses, 8,000 user agents and 200,000 URLs, with popularity
 falling off steeply, and 30% of lines from bots.
 Write one with `python -m benchmarks.sample_log FILE [LINES]`.
 """
@@ -95,10 +95,10 @@ def lines(
             bot = chance.randrange(len(bots))
             visitor = index if distinct else bots.index(bots[bot]) * 100 + popular(100)
             agent, referer = bots[bot], "-"
-            target = _page(index if distinct else chance.randrange(35_000))
+            target = _page(index if distinct else chance.randrange(300_000))
         else:
             visitor = 3000 + popular(17_000)
-            agent = _browser(visitor if distinct else visitor % 486)
+            agent = _browser(visitor if distinct else visitor % 8000)
             referer = f"https://blog.example{_page(popular(200))}"
             target = _asset(popular(15_000)) if chance.random() < 0.7 else _page(popular(35_000))
         status = chance.choice((200,) * 16 + (301, 304, 304, 404))

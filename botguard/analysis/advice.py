@@ -8,11 +8,11 @@ from botguard.analysis.suspects import Suspect, Suspects, failed
 from botguard.engine.hindsight import Hindsight, Piece, may_be_a_person, names_a_browser
 from botguard.model.text import DAY, plural
 from botguard.report.analysis import Analysis
+from botguard.report.causes import WORTH_SECONDS
 from botguard.report.document import Finding
 from botguard.report.periods import local_hour
 
 HEAVY_BYTES = 10**9
-_WORTH_SECONDS = 50  # of server time: less is under 1% of what the smallest instance earns in a day
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Advice:
         # The sample holds no downloads, so take all that it was sent where that is known.
         whole = crawler.load if crawler else analysis.load if self.one_client else None
         sent = whole.bytes if whole else pages * fmean(request.size for request in requests)
-        if seconds < _WORTH_SECONDS and sent < HEAVY_BYTES:
+        if seconds < WORTH_SECONDS and sent < HEAVY_BYTES:
             return "Of late the cost is too small to need a rule."
         return ""
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from botguard.analysis.advice import HEAVY_BYTES, Advice
+from botguard.analysis.causes import size_of_host
 from botguard.analysis.next_steps import Arguments, NextSteps
 from botguard.analysis.sample import Samples
 from botguard.analysis.selection import Selection
@@ -20,9 +21,10 @@ from botguard.engine.hindsight import Hindsight
 from botguard.model.addresses import client_of
 from botguard.model.bots import Directory
 from botguard.model.owners import Owners
+from botguard.model.replay import HostModel
 from botguard.model.requests import Request
 from botguard.model.sources import Kind, Source
-from botguard.model.text import plural, printable, size
+from botguard.model.text import DAY, plural, printable, size
 from botguard.report.analysis import Analysis, Load
 from botguard.report.document import Culprit, Finding, percent
 from botguard.settings.schema import Settings
@@ -43,7 +45,10 @@ class Findings:
         directory: Directory,
         owners: Owners,
         arguments: Arguments,
+        remedies: list[Finding],
+        model: HostModel | None,
     ) -> None:
+        self._remedies, self._model = remedies, model
         self._analysis, self._samples, self._selection = analysis, samples, selection
         self._directory = directory
         self._is_login = re.compile("|".join(settings.pages.logins) or "(?!)", re.IGNORECASE).search
@@ -75,6 +80,8 @@ class Findings:
             yield from self._about_one_client()
         else:
             yield from self._about_all()
+        if analysis.only_bot or self._selection.client:
+            yield from self._remedies
         yield from map(Finding, _about_gaps(analysis))
 
     def _tell(self, suspect: Suspect, selected: bool = False) -> Finding:
@@ -83,17 +90,32 @@ class Findings:
 
     def _about_all(self) -> Iterator[Finding]:
         analysis = self._analysis
-        suspects = self._suspects.find(self._is_login, self._samples.has_agents)[:_MOST_SUSPECTS]
-        found = list(map(self._tell, suspects))
+        files = {
+            name: each
+            for each in self._remedies
+            if each.remedy and each.remedy.kind in ("missing", "uncached")
+            for name in each.remedy.names
+        }
+        suspects = self._suspects.find(self._is_login, self._samples.has_agents, files.keys())
+        found = list(map(self._tell, suspects[:_MOST_SUSPECTS]))
         told = list(map(_who_and_where, found))
         found += (each for each in self._about_downloads() if _who_and_where(each) not in told)
-        yield from found
+        most = max((each.culprit.requests or 0 for each in found if each.culprit), default=0)
+        first = [f for f in files.values() if f.remedy and f.remedy.saves.requests > most]
+        yield from (*first, *found, *(each for each in self._remedies if each not in first))
         if not found:
             text = (
                 f"No crawler, client or flood stands out in {plural(analysis.load.pages, 'page')}."
             )
             yield Finding(text, top_urls(piece.row.request for piece in self._pieces))
         yield Finding(_about_bots(analysis))
+        if self._model and self._model.type.earned_per_hour and not analysis.selected:
+            unnamed = (s for s in suspects if s.kind in ("flood", "logins", "scanners"))
+            pages = self._suspects.scale * sum(len(each.pieces) for each in unnamed)
+            if analysis.ends - analysis.begins >= DAY / 2:
+                yield size_of_host(analysis, self._model, pages)
+            else:
+                yield Finding("Under half a day of logs is too little to judge the host's size.")
         yield from map(Finding, (*_about_robots_txt(analysis), *_about_refusals(analysis)))
         if self._hiding:
             yield Finding(

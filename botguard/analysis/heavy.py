@@ -1,12 +1,15 @@
 """The heaviest clients, networks, owners and path patterns, in bounded memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from heapq import nlargest
 from itertools import compress
+from operator import not_
 
-from botguard.analysis.weights import add_to, load_of, rank_of
+from botguard.analysis.pages import Pattern
+from botguard.analysis.weights import add_to, bytes_of, load_of, rank_of, seconds_of
 from botguard.model.addresses import client_of, network_of
 from botguard.model.owners import NO_OWNERS, Owners, owner_label
+from botguard.model.paths import pattern_of
 from botguard.report.analysis import Heavy, Load
 
 CAPACITY = 22_000
@@ -17,7 +20,8 @@ _KEPT = 3000
 class HeavyTable:
     """Exact until it fills. Then it keeps its heaviest, and marks later entries as lower bounds."""
 
-    def __init__(self) -> None:
+    def __init__(self, rank: Callable[[int], float] = rank_of) -> None:
+        self._rank = rank
         self.weights: dict[str, int] = {}
         self.last_bot: dict[str, str] = {}
         self._owner: dict[str, int] = {}
@@ -58,8 +62,41 @@ class HeavyTable:
         return self._never_dropped is None or key in self._never_dropped
 
     def _top(self, count: int) -> list[str]:
-        ranked = zip(map(rank_of, self.weights.values()), self.weights, strict=True)
+        ranked = zip(map(self._rank, self.weights.values()), self.weights, strict=True)
         return [key for _, key in nlargest(count, ranked)]
+
+
+class HeavyPaths:
+    """By the time of their pages, and by all their bytes. Files wait to be put under a pattern."""
+
+    def __init__(self) -> None:
+        self._pages = HeavyTable(lambda weight: seconds_of(weight, self._usual))
+        self._sent = HeavyTable(bytes_of)
+        self._patterns: dict[str, int] = {}
+        self._files: dict[str, int] = {}
+        self._all_pages, self._usual = 0, 1.0
+
+    def add(self, targets: Sequence[str], pages: Sequence[Pattern], weights: list[int]) -> None:
+        files = list(map(not_, pages))
+        add_to(self._patterns, list(filter(None, pages)), compress(weights, pages))
+        add_to(self._files, list(compress(targets, files)), compress(weights, files))
+        if len(self._patterns) > _KEPT or len(self._files) > CAPACITY:
+            self._group()
+
+    def heaviest(self) -> tuple[list[Heavy], list[Heavy], int]:
+        """By time and by bytes; and how many pages had a time."""
+        self._group()
+        return self._pages.heaviest(), self._sent.heaviest(), load_of(self._all_pages).timed
+
+    def _group(self) -> None:
+        self._all_pages += sum(self._patterns.values())
+        if (whole := load_of(self._all_pages)).seconds:
+            self._usual = whole.seconds / whole.timed
+        self._sent.add(list(map(pattern_of, self._files)), self._files.values())
+        for table in (self._pages, self._sent):
+            table.add(list(self._patterns), self._patterns.values())
+            table.prune_if_full()
+        self._patterns, self._files = {}, {}
 
 
 class HeavyAddresses:

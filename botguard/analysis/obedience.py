@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import compress
 
-from botguard.crawlers.robots_txt import READERS, RobotsTxt
+from botguard.crawlers.robots_txt import RobotsTxt
+from botguard.model.bots import READERS
 from botguard.report.analysis import Crawler
 
 ANY_SITE = "*"

@@ -8,6 +8,7 @@ from datetime import UTC, tzinfo
 from functools import partial
 from pathlib import Path
 
+from botguard.analysis.causes import find_remedies
 from botguard.analysis.findings import Findings, nothing_found
 from botguard.analysis.next_steps import Arguments
 from botguard.analysis.obedience import Obedience
@@ -23,6 +24,7 @@ from botguard.logs.sites import NO_SITES, SiteOf, Sites
 from botguard.logs.stand_in import PastLogs
 from botguard.model.errors import BotguardError
 from botguard.model.owners import NO_OWNERS, Owners
+from botguard.model.replay import HostModel
 from botguard.model.text import did_you_mean, printable
 from botguard.report.analysis import Analysis, LogFile
 from botguard.settings.schema import Settings
@@ -45,6 +47,7 @@ def analyze(
     selection: Selection = EVERYTHING,
     robots: Mapping[str, RobotsTxt] = {},
     arguments: Arguments | None = None,
+    model: HostModel | None = None,
     zone: tzinfo = UTC,
     warn: Callable[[str], None] = lambda message: None,
     progress: Callable[[Path, int], None] = lambda path, position: None,
@@ -73,8 +76,9 @@ def analyze(
     del tally, reader  # the search can use their memory
     if analysis.load.requests:
         given = arguments or Arguments()
+        remedies = find_remedies(analysis, samples, settings, directory, robots)
         analysis.findings += Findings(
-            analysis, samples, selection, settings, directory, owners, given
+            analysis, samples, selection, settings, directory, owners, given, remedies, model
         )
     else:
         analysis.findings.append(nothing_found(analysis))

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
 from random import Random
 
 from botguard.model.requests import Request
 from botguard.report.analysis import Load
 
-PAGES, _DOWNLOADS = 6000, 500  # the most rows of each sample
+PAGES, _DOWNLOADS, _FILES = 6000, 500, 1000  # the most rows of each sample
 _KEPT = 0.7  # of the rows, when it is full
 
 
@@ -25,10 +24,16 @@ class Sample:
     def __init__(self, capacity: int) -> None:
         self.rows: list[Sampled] = []
         self._capacity, self._chance, self._random = capacity, 1.0, Random(0)
+        self._offered = 0
 
-    def offer_pages(self, pages: Sequence[object], request: Callable[[int], Request]) -> None:
-        """`pages` is true for each of a block's requests that is one."""
-        chosen = list(compress(range(len(pages)), pages))
+    @property
+    def scale(self) -> float:
+        """The requests that a row stands for."""
+        return self._offered / (len(self.rows) or 1)
+
+    def offer(self, chosen: list[int], request: Callable[[int], Request]) -> None:
+        """Some of a block's requests, by their places in it."""
+        self._offered += len(chosen)
         if self._chance < 1:
             chosen = self._random.sample(chosen, self._draws(len(chosen)))
         self._take(chosen, request)
@@ -62,4 +67,5 @@ class Sample:
 class Samples:
     pages: Sample = field(default_factory=lambda: Sample(PAGES))
     downloads: Sample = field(default_factory=lambda: Sample(_DOWNLOADS))
+    files: Sample = field(default_factory=lambda: Sample(_FILES))  # missing, or sent again
     has_agents: bool = False  # whether the log has that field at all

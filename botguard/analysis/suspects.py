@@ -6,7 +6,7 @@ themselves, then those that are known by what they do, and last the floods, by t
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from statistics import median, quantiles
 from typing import Literal, NamedTuple, TypeVar
 
@@ -88,8 +88,14 @@ class Suspects:
         times = {piece.row.request.time for piece in pieces}
         self._day_at = {time: local_hour(time, analysis.zone) // 24 for time in times}
 
-    def find(self, is_login: Callable[[str], object], has_agents: bool) -> list[Suspect]:
-        """Ordered by each one's worst day, since a day is as much as credits can carry over."""
+    def find(
+        self, is_login: Callable[[str], object], has_agents: bool, files: Container[str]
+    ) -> list[Suspect]:
+        """Ordered by each one's worst day, since a day is as much as credits can carry over.
+
+        `files` are the site's own fault, so nobody is blamed for asking for them.
+        """
+        self._left = [p for p in self._left if p.row.request.target.partition("?")[0] not in files]
         found = [
             *self._crawlers(tools=False),
             *self._own_calls(),

@@ -2,15 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import tzinfo
-from itertools import compress, groupby
+from itertools import compress, count, groupby
+from operator import not_
 
 from botguard.analysis.crawlers import BotNames, CrawlerTallies
-from botguard.analysis.heavy import HeavyAddresses, HeavyTable
+from botguard.analysis.heavy import HeavyAddresses, HeavyPaths
 from botguard.analysis.obedience import Obedience
-from botguard.analysis.pages import Pages
+from botguard.analysis.pages import Pages, Pattern
 from botguard.analysis.sample import Samples
 from botguard.analysis.selection import Selection
 from botguard.analysis.sites import MAX_SITES, SiteTallies
@@ -20,15 +21,18 @@ from botguard.logs.columns import Columns
 from botguard.logs.sites import SiteOf
 from botguard.model.addresses import NetworkSet, real_address
 from botguard.model.bots import Directory
+from botguard.model.causes import Repeats
 from botguard.model.owners import Owners
 from botguard.model.patterns import path_matcher
-from botguard.model.requests import REFUSALS, Request
+from botguard.model.requests import REFUSALS, REPEATED, Request
 from botguard.report.analysis import Analysis, LogFile
 from botguard.report.periods import local_hour
 from botguard.settings.schema import Settings
 
 _QUARTER_HOUR = 900.0  # every zone's offset is a multiple of it
 _LONGEST_ADDRESS = 45
+_SAMPLED = ("method", "status", "referer", "user", "forwarded")
+_FREQUENT, _MOST_FILES = 0.05, 3  # of a block's requests
 
 
 class _LocalHours(dict[float, int]):
@@ -64,13 +68,13 @@ class Tally:
         self._local_hours = _LocalHours(zone)
         self._crawlers = CrawlerTallies(self._names)
         self._hours: Counter[int] = Counter()  # of weights
-        self._addresses, self._paths = HeavyAddresses(owners), HeavyTable()
+        self._addresses, self._paths = HeavyAddresses(owners), HeavyPaths()
+        self._repeats = Repeats()
         self._sites = SiteTallies()
         self._in_file = 0
         self._before_file: Counter[str] = Counter()
         self._statuses: Counter[int] = Counter()
         self._first, self._last = math.inf, -math.inf
-        self._timed = False
         self.samples = Samples()
         self.sites_seen: set[str] = set()  # some of them, if one was selected
 
@@ -90,26 +94,40 @@ class Tally:
         for at, page in corrections.items():
             pages[at] = page
 
-        self._timed = self._timed or seconds.count(None) < len(seconds)
         self.samples.has_agents |= any(columns.as_logged("agent"))
         self._addresses.add(addresses, weights, names)
-        self._paths.add(list(filter(None, pages)), compress(weights, pages))
-        self._paths.prune_if_full()
+        self._paths.add(targets, pages, weights)
         self._sites.add(sites := columns.hosts(site_of), weights, names)
         if self._obedience:
             self._obedience.count(names, times, sites, targets)
         self._crawlers.count(names, zip(times, hours, addresses, pages, weights, strict=True))
         self._count_hours(hours, weights)
 
+        asked = (sites, targets, times, sizes, addresses)
+        of_pages = list(compress(count(), pages))
+        again = map(self._repeats.of_page, *(compress(column, pages) for column in asked))
+        repeated = set(compress(of_pages, again))
+        methods, statuses, referers, users, forwarded = map(columns.as_logged, _SAMPLED)
+        of_files = {at for at in _places(statuses, {"404", "410"}) if not pages[at]}
+        for at in _places(targets, _frequent_files(targets, pages)):
+            # Behind a proxy that is not trusted, one address is many browsers.
+            alone = not pages[at] and (forwarded[at] in ("", "-") or self._trusted)
+            if alone and self._repeats.of_file(addresses[at], targets[at], times[at], sizes[at]):
+                repeated.add(at)
+                of_files.add(at)
+
         def request(at: int) -> Request:
-            method, status, referer, user = columns.cells(at, "method", "status", "referer", "user")
-            asked = (times[at], "", method, targets[at], int(status or 0), sizes[at])
-            whole = Request(*asked, referer, agents[at], user, seconds=seconds[at])
+            cells = (methods[at], statuses[at], referers[at], users[at], forwarded[at])
+            method, status, referer, user, hops = ["" if cell == "-" else cell for cell in cells]
+            line = (times[at], "", method, targets[at], int(status or 0), sizes[at], referer)
+            marks = REPEATED if at in repeated else 0
+            whole = Request(*line, agents[at], user, sites[at], "", seconds[at], marks)
             short = cut_short(whole, addresses[at])
-            (hops,) = columns.cells(at, "forwarded")  # the last of them shows a proxy
+            # The last of them shows a proxy.
             return short._replace(forwarded=hops[-_LONGEST_ADDRESS:]) if hops else short
 
-        self.samples.pages.offer_pages(pages, request)
+        self.samples.pages.offer(of_pages, request)
+        self.samples.files.offer(sorted(of_files), request)
         self.samples.downloads.offer_bytes(sizes, request)
         if self._addresses.is_full:
             self.samples.pages.note_clients(self._addresses.lately)
@@ -118,9 +136,9 @@ class Tally:
     def _count_statuses(self, columns: Columns) -> list[bool]:
         """Gives whether each request was refused, or nothing if none was."""
         logged, refusals = columns.as_logged("status"), set()
-        for text, count in Counter(logged).items():
+        for text, times in Counter(logged).items():
             if text.isdigit():
-                self._statuses[int(text)] += count
+                self._statuses[int(text)] += times
                 if int(text) in REFUSALS:
                     refusals.add(text)
         return list(map(refusals.__contains__, logged)) if refusals else []
@@ -141,6 +159,7 @@ class Tally:
     def analysis(self, files: list[LogFile], unparsed_example: str) -> Analysis:
         self.samples.pages.note_clients(self._addresses.lately)
         clients, networks, owners = self._addresses.heaviest()
+        paths, paths_by_bytes, timed_pages = self._paths.heaviest()
         crawlers, load = self._crawlers.heaviest_first(), load_of(self._hours.total())
         for crawler in crawlers:
             crawler.came_before = crawler.bot.name in self._came_before
@@ -156,7 +175,6 @@ class Tally:
             files=files,
             unparsed_example=unparsed_example,
             load=load,
-            timed=self._timed,
             first_seen=self._first if load.requests else None,
             last_seen=self._last if load.requests else None,
             hours={hour: load_of(weight) for hour, weight in sorted(self._hours.items())},
@@ -164,7 +182,9 @@ class Tally:
             clients=clients,
             networks=networks,
             owners=owners,
-            paths=self._paths.heaviest(),
+            paths=paths,
+            paths_by_bytes=paths_by_bytes,
+            timed_pages=timed_pages,
             sites=self._sites.heaviest_first(self._hours.total(), self._crawlers.requests()),
             statuses=dict(sorted(self._statuses.items())),
         )
@@ -195,3 +215,13 @@ class Tally:
             return addresses
         pairs = zip(addresses, columns.text("forwarded"), strict=True)
         return [real_address(peer, hops, self._trusted) if hops else peer for peer, hops in pairs]
+
+
+def _frequent_files(targets: Sequence[str], pages: Sequence[Pattern]) -> set[str]:
+    """The few that may be asked for without end. Looking into all would be slow."""
+    counts = Counter(compress(targets, map(not_, pages))).most_common(_MOST_FILES)
+    return {target for target, times in counts if times >= _FREQUENT * len(targets)}
+
+
+def _places(column: Sequence[str], wanted: set[str]) -> Iterable[int]:
+    return compress(count(), map(wanted.__contains__, column)) if wanted else ()

@@ -11,7 +11,7 @@ from botguard.analysis.pages import Pattern
 from botguard.report.analysis import Load
 
 # Where each figure starts. Bytes come first, so that a size needs no shifting.
-_REQUESTS, _PAGES, _ASSETS, _BY_BOTS, _REFUSED, _MICROSECONDS = 90, 130, 170, 210, 250, 290
+_REQUESTS, _PAGES, _ASSETS, _BY_BOTS, _REFUSED, _TIMED, _MICROSECONDS = range(90, 331, 40)
 _COUNT = 2**40 - 1
 _ASSET, _PAGE = ((1 << _REQUESTS) + (1 << figure) for figure in (_ASSETS, _PAGES))
 _BOTS_ASSET, _BOTS_PAGE = (weight + (1 << _BY_BOTS) for weight in (_ASSET, _PAGE))
@@ -34,12 +34,13 @@ def weigh(
         weights[index] += (1 if page else -1) << _PAGES
     for index in compress(range(len(refused)), refused):
         weights[index] += 1 << _REFUSED
-    if not any(seconds):
+    if seconds.count(None) == len(seconds):
         return weights
-    return [
-        weight + (round(spent * 1e6) << _MICROSECONDS) if spent else weight
-        for weight, spent in zip(weights, seconds, strict=True)
-    ]
+    timed = {
+        spent: 0 if spent is None else (1 << _TIMED) + (round(spent * 1e6) << _MICROSECONDS)
+        for spent in set(seconds)
+    }
+    return list(map(add, weights, map(timed.__getitem__, seconds)))
 
 
 def add_to(table: dict[str, int], keys: Sequence[str], weights: Iterable[int]) -> None:
@@ -54,7 +55,8 @@ def load_of(weight: int) -> Load:
         assets=weight >> _ASSETS & _COUNT,
         by_bots=weight >> _BY_BOTS & _COUNT,
         refused=weight >> _REFUSED & _COUNT,
-        bytes=weight % (1 << _REQUESTS),
+        timed=weight >> _TIMED & _COUNT,
+        bytes=bytes_of(weight),
         seconds=(weight >> _MICROSECONDS) / 1e6,
     )
 
@@ -62,3 +64,14 @@ def load_of(weight: int) -> Load:
 def rank_of(weight: int) -> int:
     """Orders by pages, then requests, then bytes."""
     return weight & (1 << _ASSETS) - 1
+
+
+def bytes_of(weight: int) -> int:
+    return weight % (1 << _REQUESTS)
+
+
+def seconds_of(weight: int, usual: float) -> float:
+    """A page with no time counts like the others here, or else as `usual`."""
+    timed = weight >> _TIMED & _COUNT
+    each = (weight >> _MICROSECONDS) / 1e6 / timed if timed else usual
+    return (weight >> _PAGES & _COUNT) * each

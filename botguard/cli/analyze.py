@@ -13,6 +13,7 @@ from botguard.analysis.findings import about_credits
 from botguard.analysis.next_steps import Arguments
 from botguard.analysis.selection import Selection, parse_client, parse_path
 from botguard.analysis.sites import site_name
+from botguard.cli.host_model import host_model, host_options
 from botguard.cli.log_files import ReadProgress, format_option, named_or_hosts_logs
 from botguard.cli.options import check_output, config_option, html_option, json_option, show, warn
 from botguard.cli.period import parsed, period_options, read_period
@@ -45,6 +46,7 @@ from botguard.settings.schema import Settings
 )
 @format_option
 @robots_option
+@host_options
 @click.option("--credits", is_flag=True, help="Add this host's CPU credits, from CloudWatch.")
 @json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, for a spreadsheet.")
@@ -63,6 +65,9 @@ def analyze(
     top: int,
     formats: tuple[str, ...],
     robots_path: Path | None,
+    instance_type: str | None,
+    cpu_per_page: float | None,
+    background_cpu: float | None,
     credits: bool,
     as_json: bool,
     as_csv: bool,
@@ -100,6 +105,9 @@ def analyze(
     if selection.by_owner and not owners:
         raise BotguardError("there is no table of network owners. Name one in owners.file.")
     robots = robots_by_site(robots_path, settings, sites)
+    model = None  # logs that are named may be another host's
+    if instance_type or not paths:
+        model = host_model(settings, instance_type, cpu_per_page, background_cpu)
     progress = ReadProgress(files)
 
     def interrupt(message: str) -> None:
@@ -118,6 +126,7 @@ def analyze(
             selection=selection,
             robots=robots,
             arguments=_arguments(paths, files, formats, config_path, robots_path),
+            model=model,
             zone=zone,
             warn=interrupt,
             progress=progress.show,

@@ -57,9 +57,8 @@ def demo(keep: Path | None) -> None:
         write_incident(Path(folder))
         files = find_logs([str(folder)])
         heading("1. Who was it? botguard analyze")
-        print_document(
-            out, analysis_report(analyze(files, directory, settings, warn=warn), None, 5)
-        )
+        analysis = analyze(files, directory, settings, model=HOST, warn=warn)
+        print_document(out, analysis_report(analysis, None, 5))
         heading("2. What would the guard have done? botguard replay")
         result = replay_logs(files, settings, directory, HOST, warn)
     print_document(out, replay_report(result))

@@ -7,40 +7,25 @@ from typing import get_args
 
 import click
 
+from botguard.cli.host_model import host_model, host_options
 from botguard.cli.log_files import format_option, named_or_hosts_logs
 from botguard.cli.options import check_output, config_option, html_option, json_option, show, warn
 from botguard.cli.period import period_options, read_period
 from botguard.crawlers.directory import CrawlerDirectory
+from botguard.crawlers.robots_txt import read_robots
 from botguard.discovery.search import search
-from botguard.model.errors import BotguardError
 from botguard.model.replay import Passes
 from botguard.owners.source import open_owners
-from botguard.replay.logs import host_model, replay_logs
+from botguard.replay.logs import replay_logs
 from botguard.report.replay import replay_json, replay_report
 from botguard.settings.load import load_settings
 
-_OUTPUT = click.Path(dir_okay=False, path_type=Path)
+_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command()
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
-@click.option(
-    "--instance-type",
-    metavar="T",
-    help="The host to model, such as t4g.micro. [default: this one, if the daemon has run]",
-)
-@click.option(
-    "--cpu-per-page",
-    type=click.FloatRange(0, 60),
-    metavar="SECONDS",
-    help="What a page costs. [default: as learned on this host, else 0.2]",
-)
-@click.option(
-    "--background-cpu",
-    type=click.FloatRange(0, 100),
-    metavar="PERCENT",
-    help="All other load, as a share of the instance. [default: as learned on this host, else 0]",
-)
+@host_options
 @click.option(
     "--passes",
     type=click.Choice(get_args(Passes)),
@@ -49,7 +34,8 @@ _OUTPUT = click.Path(dir_okay=False, path_type=Path)
     help="Who gets through the gate: browsers that load assets, or all with a browser's name.",
 )
 @period_options()
-@click.option("--refused", type=_OUTPUT, help="Write each refused or queued line here.")
+@click.option("--robots", type=_FILE, help="Leave out what this robots.txt forbids to crawlers.")
+@click.option("--refused", type=_FILE, help="Write each refused or queued line here.")
 @format_option
 @html_option
 @json_option
@@ -63,6 +49,7 @@ def replay(
     since: str | None,
     until: str | None,
     timezone: str,
+    robots: Path | None,
     refused: Path | None,
     formats: tuple[str, ...],
     html: Path | None,
@@ -80,10 +67,8 @@ def replay(
     """
     start, end, _ = read_period(since, until, timezone)
     settings = load_settings(config_path)
-    try:
-        model = host_model(settings, instance_type, cpu_per_page, background_cpu)
-    except BotguardError as error:
-        raise click.BadParameter(str(error), param_hint="--instance-type") from None
+    model = host_model(settings, instance_type, cpu_per_page, background_cpu)
+    robots_txt = read_robots(robots) if robots else None
     files, _ = named_or_hosts_logs(paths, settings, formats)
     if html:
         check_output("--html", html, files)
@@ -107,5 +92,6 @@ def replay(
             sites,
             passes,
             (start, end),
+            robots_txt,
         )
     show(lambda: replay_report(result), html, replay_json(result) if as_json else None)

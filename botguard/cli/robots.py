@@ -15,9 +15,9 @@ from botguard.cli.log_files import format_option, named_or_hosts_logs
 from botguard.cli.options import config_option, warn
 from botguard.cli.sites import hosts_sites, robots_by_site, robots_option
 from botguard.crawlers.directory import CrawlerDirectory
-from botguard.crawlers.robots_txt import READERS, RobotsTxt
+from botguard.crawlers.robots_txt import RobotsTxt
 from botguard.logs.sites import NO_SITES
-from botguard.model.bots import CATEGORIES, Bot
+from botguard.model.bots import CATEGORIES, READERS, Bot
 from botguard.model.errors import BotguardError
 from botguard.model.text import DAY, did_you_mean, plural, printable
 from botguard.report.analysis import Crawler

@@ -9,8 +9,6 @@ from protego import Protego
 from botguard.model.errors import BotguardError
 from botguard.model.text import DAY
 
-# The other categories fetch for a person or a service, and do not read it as a crawler does.
-READERS = ("ai-training", "ai-search", "search", "seo", "archive", "unknown")
 _MAX_BYTES = 500 * 1024  # RFC 9309 lets a crawler stop there
 
 

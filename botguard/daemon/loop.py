@@ -153,6 +153,7 @@ class Daemon:
         self._begin()
 
     def close(self) -> None:
+        self._polls.stop_buying(self._clock.wall())
         self._commit(self._clock.wall(), self._clock.uptime(), everything=True)
         if self.stored.save_error:
             journal.error("Stopping with changes unsaved: %s", self.stored.save_error)

@@ -13,7 +13,7 @@ from botguard.host.watch import AwsWatch
 from botguard.logs.sites import Sites
 from botguard.model.effects import Verify
 from botguard.model.errors import BotguardError
-from botguard.model.events import Cleared, Event, OwnerTable, Trouble, Verified
+from botguard.model.events import Cleared, Event, ModeRequest, OwnerTable, Trouble, Verified
 from botguard.model.text import DAY, HOUR, MINUTE
 from botguard.owners.feed import OwnerFeed
 from botguard.settings.nginx import Logs
@@ -59,6 +59,9 @@ class ExternalPolls:
     def advance(self, now: float, uptime: float, logs: Logs, sites: Sites, healthy: bool) -> None:
         if self._due("AWS", uptime):
             self._start("AWS", uptime, lambda: (self._aws.poll(now), ""))  # its faults are alerts
+        # As one kind of job, so that neither tells of a mode that the other has changed.
+        elif not self._background.busy("AWS") and (asked := self._stored.mode_request()):
+            self._start("AWS", uptime, partial(self._switch, asked, now))
         if self._due("range feeds", uptime):
             self._start("range feeds", uptime, partial(self._refresh_feeds, now))
         if self._due("owners", uptime) and self._stored.owner_feed.enabled:
@@ -70,6 +73,14 @@ class ExternalPolls:
             self._start("DNS", uptime, partial(self._look_up, request))
         if self._heartbeat_url and healthy and self._due("heartbeat", uptime):
             self._start("heartbeat", uptime, partial(_beat, self._heartbeat_url))
+
+    def stop_buying(self, now: float) -> None:
+        """It blocks, so it is only for a daemon that is stopping."""
+        engine = self._stored.engine
+        # A switch that is on its way might land after this one. The next start will undo it.
+        overtakes = self._background.busy("AWS") and not engine.state.purchase.confirmed
+        if not overtakes and (request := engine.mode_request(parting=True)):
+            self._stored.tell(self._aws.switch(request, now))
 
     def close(self) -> None:
         if not self._background.busy("DNS"):  # otherwise its child leaves once idle
@@ -97,6 +108,9 @@ class ExternalPolls:
             # A try costs up to half a credit, so each failure doubles the pause before the next.
             self._old_logs_at = uptime + self._old_logs_pause
             self._old_logs_pause = min(2 * self._old_logs_pause, DAY)
+
+    def _switch(self, request: ModeRequest, now: float) -> _Outcome:
+        return [self._aws.switch(request, now)], ""
 
     def _refresh_feeds(self, now: float) -> _Outcome:
         events = self._feeds.refresh(now)

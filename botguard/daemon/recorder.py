@@ -21,7 +21,7 @@ from botguard.store.store import Store
 
 _NOTE = "for_history"
 # What is held while the history cannot be written.
-_MAX_ENTRIES, _MAX_NOTICES, _MAX_RESTARTS = 5000, 100, 10
+_MAX_ENTRIES, _MAX_CAUSES, _MAX_NOTICES, _MAX_RESTARTS = 5000, 500, 100, 10
 
 
 @dataclass
@@ -72,9 +72,9 @@ class Recorder:
         balance = status["credits"]["balance"] if status["credits"] else None
         rules, incidents = engine.rules_in_force(), engine.open_incidents()
         observing = status["mode"] == "observe"
-        present = Present(
-            engine.now, balance, rules, incidents, status["seconds_behind"], observing
-        )
+        of_host = (engine.last_hour(), list(engine.state.purchase.dollars.items()))
+        behind = status["seconds_behind"]
+        present = Present(engine.now, balance, rules, incidents, behind, observing, *of_host)
         try:
             self.writer.write(self._batches(), present)
         except (sqlite3.Error, OSError) as error:
@@ -110,4 +110,5 @@ def _joined(old: Batch, new: Batch) -> Batch:
         refused_by_hour=(old.refused_by_hour + new.refused_by_hour)[:_MAX_ENTRIES],
         refusals=lowest_ranks(old.refusals + new.refusals),
         service=(old.service + new.service)[:_MAX_ENTRIES],
+        causes=(old.causes + new.causes)[:_MAX_CAUSES],
     )

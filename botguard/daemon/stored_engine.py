@@ -13,7 +13,7 @@ from botguard.engine.engine import Engine
 from botguard.engine.state.sections import EngineState
 from botguard.model.clock import shift
 from botguard.model.effects import Alert, Effect, StopPaging, Verify
-from botguard.model.events import Cleared, ClockStepped, Event, Trouble
+from botguard.model.events import Cleared, ClockStepped, Event, ModeRequest, Trouble
 from botguard.model.records import Damage
 from botguard.model.sources import fingerprint
 from botguard.model.status import JobStatus, LogStatus, Status
@@ -41,6 +41,7 @@ class StoredEngine:
         self.corruption = ""  # what the operator was last told of it
         self._open: dict[str, bool] = {}
         self._state = EngineState.load(store.rows("records"))
+        self._saved_purchase = self._state.purchase.instance
         self._damage = list(self._state.damage)
         self.recorder = Recorder(store)
         self.adopt(settings)
@@ -73,6 +74,14 @@ class StoredEngine:
                 shift(outbox.unsent, event.seconds)
         for effect in self._guarded(type(event).__name__, lambda: self.engine.handle(event)) or ():
             self.hold(effect)
+
+    def mode_request(self) -> ModeRequest | None:
+        """Nothing is bought until the purchase is on the disk, where a restart will find it."""
+        purchase = self._state.purchase
+        if purchase.instance not in ("", self._saved_purchase) and not purchase.confirmed:
+            self.urgent = self.urgent or not self.save_error
+            return None
+        return self._guarded("mode", self.engine.mode_request)
 
     def hold(self, effect: Effect) -> None:
         """Until the next commit."""
@@ -143,6 +152,8 @@ class StoredEngine:
         try:
             self.store.commit()
             self.save_error = ""
+            if records is not None:
+                self._saved_purchase = self._state.purchase.instance
         except NotSavedError as error:
             self.save_error = str(error)
         effects, self._held, self.urgent = self._held, [], False

@@ -14,6 +14,7 @@ from botguard.engine.notify.incidents import RESOURCES, NginxLag, Notifier
 from botguard.engine.notify.network_messages import Drops
 from botguard.engine.notify.overload import tell_overload, tell_slowness
 from botguard.engine.notify.pressure import PressureMessages
+from botguard.engine.notify.purchase import tell_purchase
 from botguard.engine.notify.rule_messages import RuleMessages
 from botguard.engine.notify.text import unguarded_line
 from botguard.engine.observe.accounts import Account
@@ -22,6 +23,7 @@ from botguard.engine.observe.spending import Spending
 from botguard.engine.observe.totals import Prices, Tally
 from botguard.engine.policy import admission, budget, configured, expiry, ladder, limits, sites
 from botguard.engine.policy.exemptions import Exemptions
+from botguard.engine.policy.purchase import Buyer
 from botguard.engine.policy.view import NoRule, Proposal, View
 from botguard.engine.resources.cpu.history import SLOT
 from botguard.engine.resources.cpu.review import CpuReview
@@ -39,7 +41,7 @@ from botguard.model import events
 from botguard.model.bots import Directory
 from botguard.model.effects import Effect, Reply
 from botguard.model.errors import BotguardError
-from botguard.model.history import Batch, InForce, PastRule, Told
+from botguard.model.history import Batch, HostHour, InForce, PastRule, Told
 from botguard.model.sources import Source
 from botguard.model.status import EngineStatus, Level, rule_status
 from botguard.model.text import HOUR, MINUTE, duration, printable
@@ -77,6 +79,7 @@ class Engine:
         self._spending = Spending(state)
         self._identifier = Identifier(settings, directory, state, self._matchers)
         self._cpu = CpuReview(settings.credits, state.cpu, state)
+        self._buyer = Buyer(settings, state.purchase, state.cpu.balance)
         self._overloads = OverloadReview(state.overloads, state)
         self._book = Rulebook(state.manual, state.rules)
         self._pacer = ReloadPacer(state, state.nginx)
@@ -105,6 +108,8 @@ class Engine:
                 self._health.tell(event, self._now)
             case events.Applied():
                 self._applied(event)
+            case events.ModeAnswer():
+                self._mode_answered(event)
             case events.ClockStepped():
                 self._step_clock(event.seconds)
             case _:
@@ -133,6 +138,8 @@ class Engine:
         changes = self._book.reconcile(proposals, view) if proposals else []
         if proposals:  # the one feedback: the next lines are counted by these rules' sources
             self._observer.watch(self._book.watchlist, now)
+        for pressure in (each for each in pressures if each.resource == "cpu"):
+            self._buyer.note_need(pressure, view, any(each.what == "made" for each in changes))
         self._tell(changes, [p for p in proposals if isinstance(p, NoRule)], view)
 
     def _assess(self, resource: Resource, found: Findings) -> Pressure:
@@ -255,11 +262,19 @@ class Engine:
         network = self.state.network
         if interval := self._observer.sample(sample, self.state.cpu.balance.starved):
             self._cpu.on_sample(interval)
+            self._buyer.count(self._now, interval.elapsed, interval.cpu_seconds)
             self._drops.observe(interval, self._now)
             before = network.levels
             network.on_sample(interval)
             if network.levels != before:
                 self._decide(_Due(resources=("bandwidth",), thorough=True))
+
+    def _mode_answered(self, answer: events.ModeAnswer) -> None:
+        balance, settings, now = self.state.cpu.balance, self._settings.credits, self._now
+        if news := self._buyer.answered(answer, now):
+            tell_purchase(self._notifier, news, answer.error, self._buyer, balance, settings, now)
+        if news in ("bought", "ended", "overruled"):
+            self._decide(_Due(resources=("cpu",), thorough=True))
 
     def _applied(self, result: events.Applied) -> None:
         nginx, unguarded = self.state.nginx, self.state.nginx.unguarded
@@ -316,10 +331,13 @@ class Engine:
                 if event.network:
                     state.network.on_cloudwatch(event.network)
                     self._decide(_Due(resources=("bandwidth",)))
-                if self._cpu.on_cloudwatch(event.credits, self._now):
+                surprising = self._cpu.on_cloudwatch(event.credits, self._now)
+                self._buyer.count(self._now)
+                if surprising:
                     self._decide(_Due(resources=("cpu",), thorough=True))
             case events.Instance():
                 state.cpu.balance.identify(event)
+                self._buyer.follow_mode()
                 state.network.identify(event.type, self._settings.network.bucket_gb)
             case events.Processes():
                 state.meter.processes = tuple(
@@ -363,6 +381,16 @@ class Engine:
         credit = self.state.cpu.balance.dollars(1) or 0
         per_byte = self._settings.network.egress_price_per_gb / 1e9
         return tally.take(Prices(per_byte, credit), self._now)
+
+    def last_hour(self) -> HostHour | None:
+        kind, hour = self.state.cpu.balance.type, int(self._now // HOUR) - 1
+        if kind and kind.earned_per_hour and (loads := self.state.cpu.history.means(hour)):
+            return HostHour(hour, kind.name, kind.vcpus, kind.earned_per_hour, *loads)
+        return None
+
+    def mode_request(self, parting: bool = False) -> events.ModeRequest | None:
+        """What to ask of EC2, once the state has been saved. A ModeAnswer must follow."""
+        return self._buyer.request(self._now, parting)
 
     def rules_in_force(self) -> list[InForce]:
         nginx = self.state.nginx

@@ -1,8 +1,9 @@
-"""The two questions for the EC2 API, asked in a child process.
+"""The calls to the EC2 API, made in a child process.
 
 An EC2 client adds 20 MiB that Python never gives back, and the answers seldom change.
 """
 
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,8 +12,10 @@ from botguard.host.clients import Access, Client
 from botguard.host.errors import AwsError
 from botguard.host.identity import Identity
 from botguard.model.instances import CreditMode
+from botguard.model.text import printable
 from botguard.settings.services import Aws
 
+SWITCH = "ModifyInstanceCreditSpecification"
 TIMEOUT_SECONDS = 60  # a host that is out of credits starts Python slowly
 
 
@@ -23,6 +26,29 @@ def credit_mode(aws: Aws, identity: Identity) -> CreditMode | None:
     entries = answer.get("InstanceCreditSpecifications") or [{}]
     mode = entries[0].get("CpuCredits")
     return mode if mode in ("standard", "unlimited") else None
+
+
+def set_credit_mode(aws: Aws, identity: Identity, mode: CreditMode, dry_run: bool = False) -> None:
+    wanted = [{"InstanceId": identity.instance_id, "CpuCredits": mode}]
+    try:
+        answer = _ask(aws, identity, SWITCH, InstanceCreditSpecifications=wanted, DryRun=dry_run)
+    except AwsError as error:
+        if error.code == "DryRunOperation":  # which is how EC2 says yes
+            return
+        if error.cause == "denied":
+            error.fix = "Give the instance's role botguard's deploy/iam-buy-policy.json."
+        raise
+    if failures := answer.get("UnsuccessfulInstanceCreditSpecifications"):
+        code = printable(str(failures[0].get("Error", {}).get("Code")), 60)
+        fix = "Try it in the EC2 console, under Change credit specification."
+        raise AwsError("refused", f"EC2 did not switch the mode ({code}).", fix, code)
+
+
+def switch_command(identity: Identity) -> str:
+    """But for its last word, which is the mode."""
+    place = shlex.join(("--region", identity.region, "--instance-credit-specifications"))
+    instance = shlex.quote(f"InstanceId={identity.instance_id},CpuCredits=")
+    return f"aws ec2 modify-instance-credit-specification {place} {instance}"
 
 
 def baseline_mbps(aws: Aws, identity: Identity) -> float | None:

@@ -25,6 +25,8 @@ from botguard.model.events import (
     CreditPoint,
     Event,
     Instance,
+    ModeAnswer,
+    ModeRequest,
     OwnAddresses,
 )
 from botguard.model.instances import INSTANCE_TYPES, CreditMode
@@ -80,6 +82,27 @@ class AwsWatch:
             events.append(OwnAddresses((identity.public_address,)))
         return events
 
+    def switch(self, request: ModeRequest, now: float) -> ModeAnswer:
+        """Never raises for a failure of AWS. After one, the mode is asked: it may have changed."""
+        aws, error = self._settings.aws, ""
+        try:
+            identity = self._instance.identity if self._instance else identify(self._settings)
+        except AwsError as failure:
+            return ModeAnswer(request, error=str(failure))
+        mode = request.mode if request.instance == identity.instance_id else None
+        try:
+            if mode:
+                ec2.set_credit_mode(aws, identity, mode)
+        except AwsError as failure:
+            mode, error = None, str(failure)
+        try:
+            mode = mode or ec2.credit_mode(aws, identity)
+        except AwsError as failure:
+            error = error or str(failure)
+        if mode and self._instance:
+            self._instance.note_mode(mode, now)
+        return ModeAnswer(request, identity.instance_id, mode, error)
+
     def _as_configured(self) -> list[Event]:
         aws = self._settings.aws
         kind = with_overrides(aws.instance_type, self._settings)
@@ -102,7 +125,7 @@ class _WatchedInstance:
 
     def __init__(self, settings: Settings, identity: Identity) -> None:
         self._settings = settings
-        self._identity = identity
+        self.identity = identity
         self._metrics = metrics_of(settings, identity)
         self._newest: CreditPoint | None = None
         self._last_read: float | None = None
@@ -110,11 +133,11 @@ class _WatchedInstance:
         self._has_credits = may_have_credits(self._kind)
         self._evidence: list[CreditPoint] = []  # kept only for a type that the table lacks
         self._mode: CreditMode | None = "standard" if identity.lightsail else None
-        self._asked = -math.inf
+        self._asked = self._noted = -math.inf
         self._ec2_failure: AwsError | None = None
 
     def poll(self, now: float) -> list[Event]:
-        if self._identity.lightsail and not self._has_credits:  # its largest plans: no key needed
+        if self.identity.lightsail and not self._has_credits:  # its largest plans: no key needed
             return [self._instance, *map(Cleared, troubles.KEYS)]
         try:
             points = self._read(now)
@@ -126,7 +149,7 @@ class _WatchedInstance:
             return [self._instance, *self._after_failure(error, now), *known]
         self._ask_if_due(now)
         instance, failure = self._instance, self._ec2_failure
-        stale = self._has_credits and troubles.of_balance(self._identity, self._newest, now)
+        stale = self._has_credits and troubles.of_balance(self.identity, self._newest, now)
         return [
             instance,
             points,
@@ -138,7 +161,12 @@ class _WatchedInstance:
     @property
     def _instance(self) -> Instance:
         mode = (self._settings.aws.credit_mode or self._mode) if self._has_credits else None
-        return Instance(with_learned_figures(self._kind, self._evidence), mode)
+        switch = "" if self.identity.lightsail else ec2.switch_command(self.identity)
+        return Instance(with_learned_figures(self._kind, self._evidence), mode, switch)
+
+    def note_mode(self, mode: CreditMode, now: float) -> None:
+        self._mode, self._asked, self._ec2_failure = mode, now, None
+        self._noted = now
 
     def _read(self, now: float) -> CloudWatchPoints:
         """Reaches back over any gap since the last good read."""
@@ -157,17 +185,17 @@ class _WatchedInstance:
         """The points to pass on. The engine has no use for any until the figures are known."""
         was_known = self._instance.type.learned_cap
         earlier = [point for point in self._evidence if point.time <= points[0].time - PERIOD]
-        self._evidence = since_start([*earlier, *points][-HISTORY // PERIOD :], self._identity)
+        self._evidence = since_start([*earlier, *points][-HISTORY // PERIOD :], self.identity)
         return points if was_known else self._evidence
 
     def _after_failure(self, error: AwsError, now: float) -> list[Event]:
         """A blip is not worth a message while the last figures are still fresh."""
         if error.cause == "unreachable" and self._last_read and now - self._last_read < STALE:
             return []
-        return [troubles.cannot_read(error, self._identity.lightsail)]
+        return [troubles.cannot_read(error, self.identity.lightsail)]
 
     def _ask_if_due(self, now: float) -> None:
-        if self._identity.lightsail:  # EC2 does not know it, in the owner's account
+        if self.identity.lightsail:  # EC2 does not know it, in the owner's account
             return
         newest = self._newest
         low = newest and newest.balance <= _LOW_SHARE * self._instance.type.max_balance
@@ -178,13 +206,15 @@ class _WatchedInstance:
             except AwsError as error:
                 self._ec2_failure = error
         # Only unlimited mode runs up a surplus, so this holds even if EC2 may not be asked.
-        if newest and newest.surplus > 0 and (self._ec2_failure or newest.time > self._asked):
+        # A point that spans a switch back still shows one.
+        owes = newest is not None and newest.surplus > 0 and newest.time > self._noted + 2 * PERIOD
+        if newest and owes and (self._ec2_failure or newest.time > self._asked):
             self._mode = "unlimited"
 
     def _ask(self) -> None:
         aws, kind = self._settings.aws, self._kind
         # EC2 answers "standard" for a type that has no credits at all.
         if aws.credit_mode is None and self._has_credits:
-            self._mode = ec2.credit_mode(aws, self._identity)
+            self._mode = ec2.credit_mode(aws, self.identity)
         if kind.baseline_mbps is None and kind.name not in (*INSTANCE_TYPES, UNNAMED):
-            self._kind = replace(kind, baseline_mbps=ec2.baseline_mbps(aws, self._identity))
+            self._kind = replace(kind, baseline_mbps=ec2.baseline_mbps(aws, self.identity))

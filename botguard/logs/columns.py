@@ -37,11 +37,6 @@ class Columns:
             values = [unescape(value) if "\\" in value else value for value in values]
         return values
 
-    def cells(self, row: int, *fields: str) -> list[str]:
-        """Of one request, with the log's escapes left in."""
-        values = (self._logged[field][row] if field in self._logged else "" for field in fields)
-        return ["" if value == "-" else value for value in values]
-
     def numbers(self, field: str) -> list[int]:
         try:
             return list(map(int, self.as_logged(field)))

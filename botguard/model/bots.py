@@ -22,6 +22,8 @@ Category = Literal[
 ]
 CATEGORIES: tuple[Category, ...] = get_args(Category)
 SEND_NO_VISITORS = ("ai-training", "seo", "archive", "scanner", "unknown")
+# Of robots.txt. The other categories fetch for a person or a service.
+READERS = ("ai-training", "ai-search", "search", "seo", "archive", "unknown")
 
 Verdict = Literal["verified", "spoofed", "unknown"]
 

@@ -68,6 +68,21 @@ class Instance:
 
     type: InstanceType
     mode: CreditMode | None = None  # None: not known
+    # The command that changes its mode, but for the last word. Empty if there is none to give.
+    switch: str = field(default="", compare=False)
+
+
+class ModeRequest(NamedTuple):
+    mode: CreditMode | None  # to switch to; None only asks
+    instance: str = ""  # no other is to be switched
+
+
+@dataclass(frozen=True, slots=True)
+class ModeAnswer:
+    request: ModeRequest
+    instance: str = ""
+    mode: CreditMode | None = None  # as it is now, if that is known
+    error: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -188,6 +203,7 @@ Event = (
     | HostSample
     | Processes
     | Instance
+    | ModeAnswer
     | OwnAddresses
     | CloudWatchPoints
     | Verified

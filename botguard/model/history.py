@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from botguard.model.causes import Cost, Costs, Kind
 from botguard.model.effects import Severity
 from botguard.model.status import IncidentStatus, Iso, RuleStatus
 
@@ -45,6 +46,25 @@ class Service(NamedTuple):
 
     def plus(self, other: "Service") -> "Service":
         return Service._make(map(sum, zip(self, other, strict=True)))
+
+
+class CauseEntry(NamedTuple):
+    day: int  # since the epoch
+    site: str
+    kind: Kind
+    key: str
+    cost: Cost
+
+
+class HostHour(NamedTuple):
+    """Rates are in credits an hour."""
+
+    hour: int
+    type: str
+    vcpus: int
+    earned: float
+    wanted: float  # had no rule held anything back for the credits' sake
+    ordinary: float  # without crawlers and floods
 
 
 class Refusal(NamedTuple):
@@ -91,6 +111,7 @@ class Batch:
     refused_by_hour: list[tuple[str, int, str, int]] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
     service: list[tuple[int, str, Service]] = field(default_factory=list)
+    causes: list[CauseEntry] = field(default_factory=list)
 
 
 class PastRule(RuleStatus):
@@ -136,3 +157,7 @@ class History:
     service: Service
     stopped: list[tuple[float, float]]  # whole hours in which the daemon did not run
     observing: list[tuple[float, float]]  # hours in which it did not enforce
+    causes: dict[str, Costs]  # by site, over whole days
+    cause_days: int  # that have any
+    host: list[HostHour]  # since it has had its present type
+    bought_dollars: float

@@ -30,6 +30,9 @@ _T2 = ((1, 3), (1, 6), (1, 12), (2, 24), (2, 36), (4, 54), (8, 81.6))  # vCPUs, 
 _T3 = ((2, 6), (2, 12), (2, 24), (2, 24), (2, 36), (4, 96), (8, 192))
 _T3_MBPS = (32, 64, 128, 256, 512, 1024, 2048)
 _T3_FAMILIES = (("t3", 7, 0.05), ("t3a", 7, 0.05), ("t4g", 7, 0.04), ("t8i", 4, None))
+# Dollars an hour, on demand, for Linux in us-east-1. Each size costs twice the one before.
+_NANO_PRICES = {"t2": 0.0058, "t3": 0.0052, "t3a": 0.0047, "t4g": 0.0042}
+_HOURS_A_MONTH = 730
 
 INSTANCE_TYPES: dict[str, InstanceType] = {
     kind.name: kind
@@ -53,14 +56,18 @@ def is_burstable(name: str) -> bool:
     return name[:1] == "t" and name[1:2].isdigit()
 
 
-def smallest_earning(like: str, credits_per_hour: float) -> InstanceType | None:
-    """The smallest size in the family of `like` that earns at least that much."""
-    family = like.partition(".")[0] + "."
-    return next(
-        (
-            kind
-            for kind in INSTANCE_TYPES.values()
-            if kind.name.startswith(family) and (kind.earned_per_hour or 0) >= credits_per_hour
-        ),
-        None,
-    )
+def what_would_fit(kind: InstanceType, credits_per_hour: float) -> str:
+    """The smallest size in its family that earns that much with a tenth to spare, and its price."""
+    family, _, own_size = kind.name.partition(".")
+    for size in _SIZES:
+        other = INSTANCE_TYPES.get(f"{family}.{size}")
+        if other and (other.earned_per_hour or 0) >= 1.1 * credits_per_hour:
+            new, old = _monthly(family, size), _monthly(family, own_size)
+            price = f", at ${new:.2f} a month in us-east-1, which is ${new - old:.2f} more"
+            return f"A {other.name} would fit{price if new > old > 0 else ''}."
+    return "A type without credits would fit."
+
+
+def _monthly(family: str, size: str) -> float:
+    doublings = 1 << _SIZES.index(size) if size in _SIZES else 0
+    return _HOURS_A_MONTH * _NANO_PRICES.get(family, 0) * doublings

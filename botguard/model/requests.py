@@ -11,6 +11,7 @@ RULED = 8  # botguard refused it
 HAS_PASS = 16  # from the challenge
 NO_HEADERS = 32  # it names a browser, but lacks the headers that one would send
 NOT_A_LOAD = 64  # by its headers, it is no browser's loading of a page
+REPEATED = 128  # in no log: the same answer had just been sent
 REFERENCE_SHIFT = 8  # the bits from here up hold the reference of a refusal
 
 

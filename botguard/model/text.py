@@ -102,3 +102,7 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     by_lower = {choice.lower(): choice for choice in choices}
     nearest = get_close_matches(word.lower(), by_lower, 1, 0.5)
     return f' Did you mean "{by_lower[nearest[0]]}"?' if nearest else ""
+
+
+def dollars(amount: float) -> str:
+    return "under $0.01" if amount < 0.01 else f"${amount:,.2f}"

@@ -41,7 +41,7 @@ class Credits:
     def __init__(self, model: HostModel, balance: float | None, mode: CreditMode) -> None:
         self.kind = kind = model.type
         self.backend = Backend(model)
-        self._mode = mode
+        self.mode = mode
         self.balance = kind.max_balance if balance is None else balance
         self.curve = Curve(self.balance)
         self.latest: deque[tuple[float, float]] = deque(maxlen=HOUR // SAMPLE_SECONDS + 1)
@@ -52,7 +52,7 @@ class Credits:
         kind, used = self.kind, self.backend.work(elapsed, background)
         if kind.earned_per_hour:
             self.balance = balance_after(kind, self.balance, elapsed, used)
-            is_held = self.balance < _EMPTY and self._mode == "standard"
+            is_held = self.balance < _EMPTY and self.mode == "standard"
             self.backend.cores = kind.earned_per_hour / MINUTE if is_held else kind.vcpus
             self._note(now)
         return used

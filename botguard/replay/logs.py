@@ -1,29 +1,25 @@
-"""Replaying log files: the figures of the host to model, and what was assumed."""
+"""Replaying log files: which requests, and what was assumed."""
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import BinaryIO
 
-from botguard.host.instance import describe_type
+from botguard.crawlers.robots_txt import RobotsTxt
 from botguard.logs.merge import ALL_TIME, Entry, MergedLogs
 from botguard.logs.sites import NO_SITES, Sites
-from botguard.model.bots import Directory
-from botguard.model.errors import BotguardError
-from botguard.model.instances import InstanceType
+from botguard.model.bots import READERS, Directory
 from botguard.model.owners import NO_OWNERS, Owners
-from botguard.model.replay import Figure, HostModel, Passes, Replayed
-from botguard.model.status import Status
+from botguard.model.replay import HostModel, Passes, Replayed
 from botguard.replay.host import ModelledHost
 from botguard.replay.run import Replay
 from botguard.replay.site import Met
 from botguard.replay.verdict import rests_on_a_gate, take_the_worse
 from botguard.replay.visitors import PATIENCE
 from botguard.settings.schema import Settings
-from botguard.store.reader import read_status
 
 
 def replay_logs(
@@ -38,6 +34,7 @@ def replay_logs(
     sites: Sites = NO_SITES,
     passes: Passes = "guess",
     period: tuple[float, float] = ALL_TIME,
+    robots: RobotsTxt | None = None,
 ) -> Replayed:
     """`refused` gets the action and the line of each request that a rule stops or holds up."""
 
@@ -52,18 +49,27 @@ def replay_logs(
         replay.engine.state.owners = owners
         return replay
 
+    def is_asked(entry: Entry) -> bool:
+        bot, target = directory.classify(entry[1].agent), entry[1].target
+        return not (robots and bot and bot.category in READERS and robots.forbids(bot.name, target))
+
+    def asked(chunks: Iterable[list[Entry]]) -> Iterable[list[Entry]]:
+        return filter(None, (list(filter(is_asked, each)) for each in chunks)) if robots else chunks
+
     formats = formats or settings.logs.format
     read = partial(MergedLogs, paths, formats, sites=sites, period=period)
     logs = read(warn, keep_text=refused is not None)
     replay = prepare(passes, write if refused else None)
     # A pipe can be read only once.
     with nullcontext() if all(map(Path.is_file, paths)) else TemporaryFile() as copy:
-        result = replay.run(_copied(logs, copy) if copy else logs)
+        result = replay.run(_copied(asked(logs), copy) if copy else asked(logs))
         if rests_on_a_gate(result):
-            again = _reread(copy) if copy else read(lambda _: None)
+            again = _reread(copy) if copy else asked(read(lambda _: None))
             take_the_worse(result, prepare("all" if passes == "guess" else "guess").run(again))
     result.lines, result.unparsed = logs.lines, logs.unparsed
     result.assumptions = list(_assumptions(model, passes))
+    if robots:
+        result.assumptions.append("Every crawler obeys the robots.txt that was given.")
     if replay.out_of_order > result.requests / 100:
         warn(
             f"{replay.out_of_order:,} lines are over an hour out of order, so the result is not "
@@ -83,50 +89,6 @@ def _reread(file: BinaryIO) -> Iterator[list[Entry]]:
     file.seek(0)
     while file.tell() < end:
         yield pickle.load(file)
-
-
-def host_model(
-    settings: Settings,
-    instance_type: str | None,
-    cpu_per_page: float | None,
-    background_cpu: float | None,
-) -> HostModel | None:
-    """As given, else as the daemon learned them, else defaults.
-
-    None if no instance type is known. BotguardError for a named type that has no figures.
-    """
-    status, own_type = None, None
-    with suppress(BotguardError):  # the daemon has not run here, or its state is not ours to read
-        status = read_status(settings.state_dir)
-        own_type = describe_type(status["instance_type"] or "", settings)
-    name = instance_type or settings.aws.instance_type
-    kind = describe_type(name, settings) if name else own_type
-    if kind is None:
-        return None
-    default = HostModel(kind)
-    given: dict[Figure, float | None] = {
-        "cpu_per_page": cpu_per_page,
-        "background_cpu": background_cpu,
-    }
-    known = _learned(status, kind, own_type or kind) if status else {}
-    values = known | {figure: value for figure, value in given.items() if value is not None}
-    return HostModel(
-        kind,
-        values.get("cpu_per_page", default.cpu_per_page),
-        values.get("background_cpu", default.background_percent),
-        defaults=tuple(figure for figure in given if figure not in values),
-        learned=tuple(figure for figure in known if given[figure] is None),
-    )
-
-
-def _learned(status: Status, kind: InstanceType, own_type: InstanceType) -> dict[Figure, float]:
-    learned: dict[Figure, float] = {}
-    if status["page_cost_learned"]:
-        learned["cpu_per_page"] = status["cpu_seconds_per_page"]
-    if (percent := status["background_cpu_percent"]) is not None:
-        # The same work is a larger share of a smaller instance.
-        learned["background_cpu"] = min(100, percent * own_type.vcpus / kind.vcpus)
-    return learned
 
 
 def _assumptions(model: HostModel | None, passes: Passes) -> Iterator[str]:

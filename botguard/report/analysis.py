@@ -38,6 +38,7 @@ class Load:
     bytes: int = 0
     seconds: float = 0.0  # of server time, where the log has it
     refused: int = 0  # of the requests
+    timed: int = 0  # those of them that had a time
 
     def add(self, other: "Load") -> None:
         self.requests += other.requests
@@ -45,6 +46,7 @@ class Load:
         self.assets += other.assets
         self.by_bots += other.by_bots
         self.refused += other.refused
+        self.timed += other.timed
         self.bytes += other.bytes
         self.seconds += other.seconds
 
@@ -121,7 +123,6 @@ class Analysis:
     files: list[LogFile]
     unparsed_example: str
     load: Load
-    timed: bool  # whether any line logged its server time
     first_seen: float | None
     last_seen: float | None
     hours: dict[int, Load]  # by local hour, numbered from 1970, and in order
@@ -129,7 +130,9 @@ class Analysis:
     clients: list[Heavy]
     networks: list[Heavy]
     owners: list[Heavy]
-    paths: list[Heavy]
+    paths: list[Heavy]  # of pages, by server time where the log has it
+    paths_by_bytes: list[Heavy]  # of every request
+    timed_pages: int
     sites: list[Site]  # empty if the logs do not say
     statuses: dict[int, int]
     begins: float = 0  # the start of what was read, whoever came then
@@ -138,6 +141,10 @@ class Analysis:
     logs_end: float = 0
     credits: list[tuple[float, float]] = field(default_factory=list)  # times and balances
     findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def timed(self) -> bool:
+        return self.load.timed > 0
 
     @property
     def lines(self) -> int:

@@ -30,6 +30,7 @@ def analysis_json(analysis: Analysis, by: Grouping | None) -> dict[str, Any]:
         "time_zone": str(analysis.zone),
         "findings": [finding.text for finding in analysis.findings],
         "culprits": [_culprit(f, f.culprit) for f in analysis.findings if f.culprit],
+        "remedies": [f.remedy.as_json(f) for f in analysis.findings if f.remedy],
         "days": {iso_day(day): _load(analysis, load) for day, load in analysis.days().items()},
         "bots": [_crawler(analysis, crawler, by) for crawler in analysis.crawlers],
         "files": [
@@ -46,6 +47,7 @@ def analysis_json(analysis: Analysis, by: Grouping | None) -> dict[str, Any]:
         "networks": [_owned(analysis, heavy) for heavy in analysis.networks],
         "owners": [_owned(analysis, heavy) for heavy in analysis.owners],
         "paths": [_heavy(analysis, heavy) for heavy in analysis.paths],
+        "paths_by_bytes": [_heavy(analysis, heavy) for heavy in analysis.paths_by_bytes],
         "sites": [
             {
                 "name": printable(s.name),
@@ -71,9 +73,9 @@ def analysis_json(analysis: Analysis, by: Grouping | None) -> dict[str, Any]:
 
 
 def _load(analysis: Analysis, load: Load) -> dict[str, Any]:
-    seconds = round(load.seconds, 3) if analysis.timed else None
+    seconds = round(load.seconds, 3) if load.timed else None
     counts = {"requests": load.requests, "pages": load.pages, "refused": load.refused}
-    return counts | {"bytes": load.bytes, "seconds": seconds}
+    return counts | {"bytes": load.bytes, "seconds": seconds, "timed": load.timed}
 
 
 def _counts(bots: Counter[str]) -> dict[str, int]:

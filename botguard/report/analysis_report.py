@@ -92,7 +92,7 @@ def _load_cells(analysis: Analysis, load: Load, at_least: bool = False) -> dict[
         "Bytes": mark + size(load.bytes),
     }
     if analysis.timed:
-        cells["Time"] = mark + duration(load.seconds)
+        cells["Time"] = mark + duration(load.seconds) if load.timed else "-"
     if analysis.has_refusals:
         cells["Refused"] = f"{mark}{load.refused:,}"
     return cells
@@ -191,11 +191,13 @@ def _detail_tables(analysis: Analysis, top: int) -> Iterator[Table]:
         loads = analysis.categories().items()
         rows = [{"Category": name, **_load_cells(analysis, load)} for name, load in loads]
         yield Table("By category", rows)
+    by = "server time" if analysis.timed_pages else "number"
     for title, heading, heaviest in (
         ("Heaviest clients", "Client", analysis.clients),
         ("Heaviest networks", "Network", analysis.networks),
         ("Heaviest owners", "Owner", analysis.owners),
-        ("Heaviest pages", "Path pattern", analysis.paths),
+        (f"Heaviest pages, by {by}", "Path pattern", analysis.paths),
+        ("Heaviest paths, by bytes", "Path pattern", analysis.paths_by_bytes),
     ):
         yield Table(title, list(_heavy_rows(analysis, heading, heaviest)), top=top)
     statuses = [
@@ -216,6 +218,10 @@ def _heavy_rows(
         row = {heading: heavy.name, **_load_cells(analysis, heavy.load, heavy.at_least)}
         if heaviest is analysis.paths:
             del row["Requests"]  # all of which are pages
+            if 0 < analysis.timed_pages < analysis.load.pages:
+                row["Timed"] = percent(heavy.load.timed, heavy.load.pages)
+        if heaviest is analysis.paths_by_bytes:
+            row["Share"] = percent(heavy.load.bytes, analysis.load.bytes)
         if not analysis.only_bot:
             row["Bots"] = percent(heavy.load.by_bots, heavy.load.requests)
             if any(other.last_bot for other in heaviest):
@@ -226,13 +232,18 @@ def _heavy_rows(
 
 
 def _notes(analysis: Analysis) -> Iterator[str]:
-    yield "Assets, robots.txt and exempt paths are not pages. Share is of all pages."
+    yield "Assets, robots.txt and exempt paths are not pages. Share is of all pages, or bytes."
     if not analysis.only_bot:
         yield "Bots is the share of a row's own requests that came from bots."
     if analysis.has_refusals:
         yield "Refused is the requests answered with 403, 429 or 444, by botguard or not."
     if analysis.timed:
-        yield "Time is server time: the upstream's where logged, else the whole request's."
+        yield (
+            "Time is server time: the upstream's where logged, else the whole request's. It was "
+            f"logged for {percent(analysis.timed_pages, analysis.load.pages)} of the pages."
+        )
+    else:
+        yield "No request had a server time. Log $upstream_response_time to rank pages by it."
     heavies = (*analysis.clients, *analysis.networks, *analysis.owners, *analysis.paths)
     if any(c.addresses_estimated for c in analysis.crawlers) or any(h.at_least for h in heavies):
         yield "To bound memory, ~ is an estimate and ≥ a lower bound."

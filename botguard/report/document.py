@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, tzinfo
 from typing import Literal, NamedTuple
 
+from botguard.model.causes import Cost
 from botguard.model.effects import Alert, Severity
 
 Tone = Literal["", "note", "good"] | Severity
@@ -42,6 +43,19 @@ class Culprit(NamedTuple):
     began: float | None  # None if it was already there
 
 
+class Remedy(NamedTuple):
+    """A cause that the owner can remove, for programs."""
+
+    kind: str
+    names: list[str]  # of files, patterns, the paths of Disallow lines, or an instance type
+    saves: Cost
+    brief: str  # the figure and the step, for a phone
+
+    def as_json(self, finding: "Finding") -> dict[str, object]:
+        named = {"kind": self.kind, "names": self.names, **self.saves.as_json()}
+        return named | {"lines": list(finding.lines), "finding": finding.text}
+
+
 class Finding(NamedTuple):
     """Its text and commands are printable."""
 
@@ -49,6 +63,12 @@ class Finding(NamedTuple):
     urls: Sequence[Url] = ()
     commands: Sequence[str] = ()  # the next step, quoted for a shell
     culprit: Culprit | None = None
+    lines: Sequence[str] = ()  # for the owner to add to a file
+    remedy: Remedy | None = None
+
+    @property
+    def has_details(self) -> bool:
+        return bool(self.urls or self.commands or self.lines)
 
 
 class Findings(NamedTuple):

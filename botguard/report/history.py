@@ -3,14 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC
+from statistics import fmean
 
 from botguard.model.history import OTHERS, VISITORS, History, Part, Service, Totals
-from botguard.model.text import MINUTE, duration, percent, plural, printable, size
+from botguard.model.instances import InstanceType
+from botguard.model.text import MINUTE, dollars, duration, percent, plural, printable, size
+from botguard.report.causes import about_size, remedies
+from botguard.report.document import Finding
 from botguard.report.periods import Dates
 
 _POOLS = {VISITORS: "Visitors and light clients", OTHERS: "Other sources"}
 _ON_CLIENTS = ("client", "network")
-_IN_A_SUMMARY = 3  # rules and incidents, each: Pushover shows 1,024 characters
+_HOURS_FOR_A_SIZE = 22
+_IN_A_SUMMARY = 3  # rules and incidents, each
+_SUMMARY_CHARACTERS = 990  # Pushover shows 1,024
 
 
 def source_name(part: Part) -> str:
@@ -38,10 +44,9 @@ def findings(history: History, dates: Dates, with_costliest: bool = True) -> Ite
     elif refused := totals.refused_by_rules:
         share = percent(refused / totals.requests)
         yield f"botguard refused {plural(refused, 'request')}, {share} of all."
-        dollars = f"${totals.saved_dollars:,.2f}" if totals.saved_dollars >= 0.01 else "under $0.01"
         yield (
             f"That saved an estimated {credits(totals.saved_cpu_seconds)} CPU credits and "
-            f"{size(totals.saved_bytes)}, worth {dollars}."
+            f"{size(totals.saved_bytes)}, worth {dollars(totals.saved_dollars)}."
         )
     elif unapplied := sum(rule["action"] != "allow" and not rule["live"] for rule in history.rules):
         yield f"botguard refused nothing. {plural(unapplied, 'rule')} never went to nginx."
@@ -49,10 +54,24 @@ def findings(history: History, dates: Dates, with_costliest: bool = True) -> Ite
         yield "botguard refused nothing."
     if with_costliest and (part := costliest(history)):
         yield about_costliest(part)
+    if spent := history.bought_dollars:
+        yield f"botguard bought CPU credits for people. The estimated cost is {dollars(spent)}."
     if history.balance:
         time, lowest = min(history.balance, key=lambda point: point[1])
         whose = "The host's" if history.site else "The"
         yield f"{whose} credit balance was at its lowest, {int(lowest):,}, on {dates.day_at(time)}."
+
+
+def what_would_fix_it(history: History) -> list[Finding]:
+    """The instance's size comes last, and only once there is a day to judge by."""
+    totals = history.totals
+    page_seconds = totals.cpu_seconds / max(1, totals.pages - totals.refused)
+    found = remedies(history.causes, history.cause_days, page_seconds, estimated=True)
+    if len(hours := history.host) >= _HOURS_FOR_A_SIZE and not history.site:
+        kind = InstanceType(hours[-1].type, hours[-1].vcpus, hours[-1].earned)
+        wanted, ordinary = fmean(h.wanted for h in hours), fmean(h.ordinary for h in hours)
+        found.append(about_size(kind, wanted, ordinary))
+    return found
 
 
 def costliest(history: History) -> Part | None:
@@ -115,6 +134,9 @@ def weekly_summary(history: History) -> tuple[str, str]:
     if serious:
         titles = "; ".join(printable(title, 60) for title, _ in serious.most_common(_IN_A_SUMMARY))
         lines.append(f"{plural(serious.total(), 'incident')}: {titles}.")
+    for fix in what_would_fix_it(history):
+        if fix.remedy and len("\n".join((*lines, fix.remedy.brief))) < _SUMMARY_CHARACTERS:
+            lines.append(fix.remedy.brief)
     lines.append("More: sudo botguard history")
     refusals = f"{totals.refused_by_rules:,} refused"
     return f"the week, {plural(totals.requests, 'request')} and {refusals}", "\n".join(lines)

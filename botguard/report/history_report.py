@@ -7,10 +7,20 @@ from collections.abc import Iterator, Sequence
 from datetime import tzinfo
 
 from botguard.model.bots import SEND_NO_VISITORS, Bot
+from botguard.model.causes import PAGES, Cost, Costs, add_cost
 from botguard.model.history import History, Part, PastIncident, Totals
 from botguard.model.rule_text import past_rule_phrase
 from botguard.model.text import DAY, HOUR, MINUTE, PLAIN, duration, iso, size
-from botguard.report.document import Chart, Document, Finding, Findings, Notes, Paragraph, Table
+from botguard.report.document import (
+    Chart,
+    Document,
+    Finding,
+    Findings,
+    Notes,
+    Paragraph,
+    Table,
+    percent,
+)
 from botguard.report.history import (
     about_costliest,
     costliest,
@@ -18,11 +28,12 @@ from botguard.report.history import (
     findings,
     scope,
     source_name,
+    what_would_fix_it,
 )
 from botguard.report.periods import Dates, local_hour
 from botguard.report.status_health import moment
 
-_MAX_BARS = 60
+_MAX_BARS, _MOST_PATHS = 60, 20
 
 
 def history_report(
@@ -32,6 +43,7 @@ def history_report(
     tables = (
         _parts("Who came", "Source", history.sources),
         _parts("Sites", "Site", [] if history.site else history.sites),
+        *_path_tables(history),
         _rules(history, dates),
         _incidents(history, dates),
     )
@@ -40,7 +52,11 @@ def history_report(
         [
             Paragraph(scope(history, dates), "note"),
             Findings(
-                [*map(Finding, findings(history, dates, False)), *_costliest(history, crawlers)]
+                [
+                    *map(Finding, findings(history, dates, False)),
+                    *_costliest(history, crawlers),
+                    *what_would_fix_it(history),
+                ]
             ),
             _chart(history, zone),
             *(table._replace(top=top, more="--top or --html") for table in tables),
@@ -111,6 +127,40 @@ def _parts(title: str, heading: str, parts: Sequence[Part]) -> Table:
     return Table(title, rows)
 
 
+def _paths(history: History) -> tuple[Cost, list[tuple[str, Cost]], list[tuple[str, Cost]]]:
+    """All pages; their patterns by server time; and every request's by bytes."""
+    costs = Costs()
+    for of_site in history.causes.values():
+        for (kind, key), cost in of_site.items():
+            add_cost(costs, (kind, key), cost)
+            if kind == "page":
+                add_cost(costs, ("file", key), cost)
+    whole = costs.get(("all", PAGES), Cost())
+    usual = whole.seconds / whole.timed if whole.seconds else 1
+    pages, sent = (
+        [(key, cost) for (kind, key), cost in costs.items() if kind == wanted]
+        for wanted in ("page", "file")
+    )
+    pages.sort(key=lambda item: -item[1].all_seconds(usual))
+    sent.sort(key=lambda item: -item[1].bytes)
+    return whole, pages[:_MOST_PATHS], sent[:_MOST_PATHS]
+
+
+def _path_tables(history: History) -> Iterator[Table]:
+    whole, by_time, by_bytes = _paths(history)
+
+    def row(pattern: str, cost: Cost) -> dict[str, str]:
+        cells = {"Path pattern": pattern, "Served": f"{cost.requests:,.0f}"}
+        if whole.timed:
+            cells["Time"] = duration(cost.seconds) if cost.timed else "-"
+            cells["Timed"] = percent(cost.timed, cost.requests)
+        return cells | {"Sent": size(cost.bytes)}
+
+    by = "server time" if whole.timed else "number"
+    yield Table(f"Heaviest pages, by {by}", [row(*each) for each in by_time])
+    yield Table("Heaviest paths, by bytes", [row(*each) for each in by_bytes])
+
+
 def _rules(history: History, dates: Dates) -> Table:
     rows = [
         {
@@ -155,6 +205,8 @@ def _notes(history: History, dates: Dates) -> Iterator[str]:
     if others := history.totals.refused - history.totals.refused_by_rules:
         yield f"Refused includes {others:,} that the site itself turned away."
     yield "Credits are estimates of what the pages cost."
+    if history.causes:
+        yield "Paths, and what would fix their cost, are from a sample of whole days in UTC."
     if history.totals.refused_by_rules:
         yield "Saved prices each refused request like a served one, so retries make it too high."
     if history.totals.requests and not history.service.slow_minutes:
@@ -164,6 +216,7 @@ def _notes(history: History, dates: Dates) -> Iterator[str]:
 
 
 def history_json(history: History) -> dict[str, object]:
+    _, by_time, by_bytes = _paths(history)
     return {
         "since": iso(history.since),
         "until": iso(history.until),
@@ -176,6 +229,10 @@ def history_json(history: History) -> dict[str, object]:
             {"name": part.name, "kind": part.kind, **_load(part.totals)} for part in history.sources
         ],
         "sites": [{"name": part.name, **_load(part.totals)} for part in history.sites],
+        "paths": [{"name": name, **cost.as_json()} for name, cost in by_time],
+        "paths_by_bytes": [{"name": name, **cost.as_json()} for name, cost in by_bytes],
+        "remedies": [f.remedy.as_json(f) for f in what_would_fix_it(history) if f.remedy],
+        "bought_dollars": round(history.bought_dollars, 4),
         "rules": history.rules,
         "incidents": history.incidents,
         "hours": [

@@ -138,7 +138,7 @@ def _is_drawn(block: Chart) -> bool:
 
 def _findings(findings: Sequence[Finding], width: int) -> Iterator[Text]:
     for index, finding in enumerate(findings):
-        if not index or findings[index - 1].urls or findings[index - 1].commands:
+        if not index or findings[index - 1].has_details:
             yield Text()
         yield from _styled(wrap(finding.text, width, _GAP, "- "), bold=not index)
         yield from _styled(_evidence(finding, width))
@@ -152,7 +152,9 @@ def _evidence(finding: Finding, width: int) -> Iterator[str]:
             beside = f"{rows[0]}  {example}"
             rows = [beside] if cell_len(beside) <= width else [*rows, " " * 10 + example]
         yield from (_fit(row.rstrip(), width) for row in rows)
-    for number, command in enumerate(finding.commands):  # never wrapped, so that it can be pasted
+    # Neither is ever wrapped, so that it can be pasted.
+    yield from (f"    {line}" for line in finding.lines)
+    for number, command in enumerate(finding.commands):
         yield ("        " if number else "  Next: ") + command
 
 

@@ -176,6 +176,9 @@ class Credits(Section):
     critical_dollars_per_day: float = setting(
         1, "In unlimited mode, the projected bill that is critical.", ge=0
     )
+    buy_dollars_per_day: float | None = setting(
+        None, "Use unlimited mode while people need it, up to this sum. Unset is never.", 2, gt=0
+    )
     earned_per_hour: float | None = setting(
         None, "For a type that the shipped table lacks. The cap is 24 hours of it.", 12, gt=0
     )

@@ -41,6 +41,7 @@ def test_totals_and_crawlers(report, outage):
         "pages": CRAWLED,
         "bytes": CRAWLED * 512,
         "seconds": CRAWLED / 4,
+        "timed": CRAWLED,
         "addresses": 200,
         "addresses_estimated": False,
         "robots_txt": 0,

@@ -6,7 +6,7 @@ import pytest
 
 from botguard.host import identity, nic
 from botguard.store.folder import holding
-from tests.support.aws import FakeAws
+from tests.support.aws import SWITCH, FakeAws
 from tests.support.channels import FakePushover, FakeSlack
 from tests.support.doctor import findings, run_doctor
 from tests.support.statuses import channel, quiet, save
@@ -91,3 +91,11 @@ def test_secrets_that_are_missing_or_open_to_all(tmp_path):
         assert "Any user" not in findings("config", tmp_path, slack=slack)
         hook.parent.chmod(0o755)
         assert f"chmod o-r {hook}" in findings("config", tmp_path, slack=slack)
+
+
+def test_the_right_to_buy_credits_is_tried_by_a_dry_run(tmp_path, aws):
+    sections = {"aws": aws.settings, "credits": {"buy_dollars_per_day": 2}}
+    assert f"ok: ec2:{SWITCH} is allowed" in findings("aws", tmp_path, **sections)
+    assert aws.switches == []
+    aws.deny(SWITCH)
+    assert f"failed: AWS denied ec2:{SWITCH}" in findings("aws", tmp_path, **sections)

@@ -51,3 +51,16 @@ def test_its_logs_are_not_called_safe_on_default_figures(demo):
     assert replayed["summary"][0].startswith("Saved, if other work takes 8.")
     assert 8 < replayed["host"]["runs_out_at"]["background_cpu"] <= float(given[-1])
     assert "--cpu-per-page and --background-cpu" in replayed["summary"][2]
+
+
+def test_following_its_advice_saves_what_was_promised(demo, tmp_path):
+    _, output = demo
+    promised = int(re.search(r"saved about ([\d,]+)", " ".join(output.split()))[1].replace(",", ""))
+    robots = tmp_path / "robots.txt"
+    robots.write_text("\n".join(["User-agent: *", *re.findall("Disallow: .*", output)]))
+    given = shlex.split(re.search("To repeat the replay: botguard (.*)", output)[1])
+
+    after = json.loads(CliRunner().invoke(main, [*given, "--robots", robots, "--json"]).stdout)
+
+    before = int(re.search(r"([\d,]+) requests in 11 files", output)[1].replace(",", ""))
+    assert before - after["requests"] == pytest.approx(promised, rel=0.05)

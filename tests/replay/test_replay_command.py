@@ -11,6 +11,7 @@ from botguard.cli.main import main
 from botguard.model.text import DAY, HOUR
 from botguard.replay.incident import combined
 from tests.support.engine import CLAUDEBOT
+from tests.support.invented import spread, swarm, text_of
 from tests.support.statuses import quiet, save
 from tests.support.traffic import CHROME, START, moments, page
 
@@ -225,3 +226,11 @@ def test_every_source_that_was_refused_is_listed_with_its_count(log, tmp_path):
     shown = run(log, "--config", config).stdout.partition("Who was refused")[2]
     for name, count in agents.items():
         assert re.search(rf"^{name} +{count:,} ", shown, re.MULTILINE)
+
+
+def test_a_robots_txt_leaves_out_only_what_crawlers_would_not_ask(tmp_path):
+    robots = tmp_path / "robots.txt"
+    robots.write_text("User-agent: *\nDisallow: /shop/\n")
+    text = text_of(spread(50, target="/shop/{n}"), spread(20, target="/a/{n}"), swarm(30))
+    result = CliRunner().invoke(main, ["replay", "-", "--json", "--robots", robots], input=text)
+    assert json.loads(result.stdout)["requests"] == 50

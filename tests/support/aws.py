@@ -18,6 +18,7 @@ from urllib.request import Request, urlopen
 from tests.support.web import WebServer
 
 REGION, INSTANCE_ID = "us-east-1", "i-0123456789abcdef0"
+SWITCH = "ModifyInstanceCreditSpecification"
 DIMENSIONS = [{"Name": "InstanceId", "Value": INSTANCE_ID}]
 
 
@@ -77,6 +78,9 @@ class FakeAws(WebServer):
         self.settings = _settings(self.url)
         self.metrics = defaultdict(dict)
         self.mode = "standard"
+        self.switches = []  # each mode that it was changed to
+        self.unsuccessful = ""  # the code with which a switch fails inside a good reply
+        self.loses_answers = False  # a switch is made, and the connection dropped
         self.baseline_gbps = 0.937
         self.calls = []
         self.errors = {}
@@ -90,13 +94,13 @@ class FakeAws(WebServer):
 
     def deny(self, *operations):
         for operation in operations:
-            ec2 = operation.startswith("DescribeInstance")
+            ec2 = "Instance" in operation
             self.errors[operation] = (403, "UnauthorizedOperation" if ec2 else "AccessDenied")
 
     def answer(self, method, path, headers, body):
         if target := headers.get("X-Amz-Target"):
             return self._cloudwatch(target.rpartition(".")[2], json.loads(body))
-        return self._ec2(dict(parse_qsl(body))["Action"])
+        return self._ec2(dict(parse_qsl(body)))
 
     def _cloudwatch(self, operation, query):
         self.calls.append(operation)
@@ -126,16 +130,32 @@ class FakeAws(WebServer):
         random.Random(0).shuffle(points)
         return points
 
-    def _ec2(self, operation):
-        self.calls.append(operation)
+    def _ec2(self, query):
+        self.calls.append(operation := query["Action"])
         if operation in self.errors:
             status, code = self.errors[operation]
             return status, _xml("Response/Errors/Error/Code", code)
+        if operation == SWITCH:
+            return self._switch(query)
         if operation == "DescribeInstanceTypes":
             path = "instanceTypeSet/item/networkInfo/networkCards/item/baselineBandwidthInGbps"
             return 200, _xml(f"{operation}Response/{path}", self.baseline_gbps)
         path = "instanceCreditSpecificationSet/item/cpuCredits"
         return 200, _xml(f"{operation}Response/{path}", self.mode)
+
+    def _switch(self, query):
+        if query.get("DryRun") == "true":
+            return 412, _xml("Response/Errors/Error/Code", "DryRunOperation")
+        asked = "InstanceCreditSpecification.1."
+        unknown = "" if query[f"{asked}InstanceId"] == INSTANCE_ID else "InvalidInstanceID.NotFound"
+        if code := unknown or self.unsuccessful:
+            path = "unsuccessfulInstanceCreditSpecificationSet/item/error/code"
+            return 200, _xml(f"{SWITCH}Response/{path}", code)
+        if self.mode != (mode := query[f"{asked}CpuCredits"]):
+            self.mode = mode
+            self.switches.append(mode)
+        path = "successfulInstanceCreditSpecificationSet/item/instanceId"
+        return None if self.loses_answers else (200, _xml(f"{SWITCH}Response/{path}", INSTANCE_ID))
 
 
 def _xml(path, text):

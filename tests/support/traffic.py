@@ -4,14 +4,14 @@ import os
 import re
 import shlex
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
 from random import Random
 
 from botguard.crawlers.directory import CrawlerDirectory
-from botguard.model.events import Command
+from botguard.model.events import Command, ModeAnswer
 from botguard.model.instances import INSTANCE_TYPES
 from botguard.model.replay import HostModel, Replayed
 from botguard.model.requests import OWN_LOG, Request
@@ -30,6 +30,7 @@ CHROME = BROWSERS[0]
 OLD_CHROME = CHROME.replace("120.0.0.0", "87.0.4280.88")
 # In a field that scenes leave unused, these say what a log cannot: who passes a challenge.
 PASSES, FAILS = "passes", "fails"
+SWITCH = "aws ec2 modify-instance-credit-specification CpuCredits="
 directory = cache(CrawlerDirectory)
 
 
@@ -64,6 +65,7 @@ class _Host(ModelledHost):
     def __init__(self, model, balance, mode, load):
         super().__init__(model, balance, mode)
         self._load = load
+        self._instance = replace(self._instance, switch=SWITCH)
 
     def background_seconds(self, start, end):
         if not self._load:
@@ -102,6 +104,15 @@ class _Replay(Replay):
     def __init__(self, settings, host, on_rule):
         super().__init__(settings, directory(), host, on_rule)
         self._settings = settings
+        self.switches = []  # the time and the mode of each
+
+    def _sample(self):
+        super()._sample()
+        while self._host and (request := self.engine.mode_request()):
+            if request.mode:
+                self._host.guarded.mode = request.mode
+                self.switches.append((self.engine.now, request.mode))
+            self.tell(ModeAnswer(request, "i-1", self._host.guarded.mode))
 
     def enforce(self, rule_set, decisions):
         assert screen(rule_set, self._settings, directory(), self.engine.now)[1] == []
@@ -213,7 +224,7 @@ class Scene:
         if folder := os.environ.get("BOTGUARD_RECORD"):
             record(result, Path(folder))
         sent = Counter(entry[2] for entry in entries)
-        return Outcome(result, replay.engine, sent, met, first_met, *sides)
+        return Outcome(result, replay.engine, sent, met, first_met, *sides, replay.switches)
 
 
 def command(line):
@@ -271,6 +282,7 @@ class Outcome:
     first_met: dict
     guarded: Side
     unguarded: Side
+    switches: list
 
     def share(self, who, *actions):
         return sum(self.met[who, action] for action in actions) / self.sent[who]

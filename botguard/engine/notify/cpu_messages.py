@@ -2,7 +2,7 @@
 
 from botguard.engine.resources.cpu.balance import EMPTY, STALE, Balance
 from botguard.engine.resources.cpu.level import Outlook
-from botguard.model.instances import InstanceType, smallest_earning
+from botguard.model.instances import InstanceType, what_would_fit
 from botguard.model.text import DAY, HOUR, MINUTE, duration
 
 
@@ -78,12 +78,20 @@ def consequence(balance: Balance, outlook: Outlook) -> str:
     return f"Unlimited mode bills the excess: {bill}, ${daily:.2f} a day at this rate."
 
 
+def way_out(balance: Balance) -> str:
+    """For when people are held back for lack of credits. Lightsail has no other mode."""
+    price = balance.dollars_a_day_flat_out
+    if price is None or balance.unlimited or not balance.switch:
+        return ""
+    cost = f"Unlimited mode would end the wait, for at most ${price:.2f} a day"
+    return f"{cost}: {balance.switch}unlimited"
+
+
 def sizing_hint(kind: InstanceType, ordinary: float) -> str:
     """`ordinary` is a day's mean load without crawlers, in credits an hour."""
     capacity = 60 * kind.vcpus
-    fits = smallest_earning(kind.name, 1.1 * ordinary)
     return (
         f"Without any crawler the host averages {ordinary / capacity:.0%} CPU, and a {kind.name} "
         f"earns {(kind.earned_per_hour or 0) / capacity:.0%}. No throttle can close that gap. "
-        + (f"A {fits.name} would fit." if fits else "A type without credits would fit.")
+        + what_would_fit(kind, ordinary)
     )

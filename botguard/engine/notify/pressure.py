@@ -8,6 +8,7 @@ from botguard.engine.notify import cpu_messages, network_messages
 from botguard.engine.notify.incidents import Incident, Notifier
 from botguard.engine.notify.rule_messages import RuleMessages
 from botguard.engine.notify.text import busiest_line, leading, others_line
+from botguard.engine.policy.admission import holds_people
 from botguard.engine.policy.budget import is_explained
 from botguard.engine.policy.view import NoRule, View
 from botguard.engine.resources.allowance import Allowance
@@ -40,6 +41,7 @@ class _Report(NamedTuple):
     title: str
     summary: str
     details: Callable[[], list[str]]  # costly, so worked out only if they may be told
+    way_out: str = ""  # for people who are held back
 
 
 class PressureMessages:
@@ -71,9 +73,8 @@ class PressureMessages:
         if not news:
             made = [c.rule for c in self._changes if c.rule.cause == resource and _is_news(c)]
             named = leading(self._view.rules[resource].values()) if resource else []
-            self._rules.rules_added(
-                [rule for rule in made if rule in named], resource or "bandwidth", journal_only=dip
-            )
+            made = [rule for rule in made if rule in named]
+            self._rules.rules_added(made, resource or "bandwidth", dip, report.way_out)
         if not dip:
             self._tell_no_rules(resource, aloud=not news)
         if known and not news and not self._notifier.may_yet_tell(report.key):
@@ -110,12 +111,14 @@ class PressureMessages:
             title = cpu_messages.all_clear(balance)
         elif held and known and (stage <= known.stage or known.journal_only):
             title = "Rules are keeping heavy traffic from draining the CPU"
+        people = any(map(holds_people, view.rules["cpu"].values()))
+        way_out = cpu_messages.way_out(balance) if people else ""
 
         def details() -> list[str]:
             state = f"{summary} {cpu_messages.consequence(balance, outlook)}".strip()
-            return [state, *self._cause(pressure)]
+            return [state, *self._cause(pressure), way_out]
 
-        return _Report("cpu", cpu.level, stage, title, summary, details)
+        return _Report("cpu", cpu.level, stage, title, summary, details, way_out)
 
     def _of_network(self, way: str, allowance: Allowance, pressure: Pressure | None) -> _Report:
         summary, title = network_messages.summary(allowance), network_messages.title(way, allowance)

@@ -108,11 +108,14 @@ class RuleMessages:
         )
         return "\n".join(lines)
 
-    def rules_added(self, made: Sequence[Decision], resource: Resource, journal_only: bool) -> None:
+    def rules_added(
+        self, made: Sequence[Decision], resource: Resource, journal_only: bool, way_out: str
+    ) -> None:
         """Rules made under pressure, after its own alert."""
         rules = list(filter(None, (self.in_force(rule.source) for rule in made)))
         if lead := self.heaviest(rules, self.costs(resource)):
-            text = "\n".join((*self.describe(*lead, resource), *others_line(len(rules) - 1)))
+            lines = (*self.describe(*lead, resource), *others_line(len(rules) - 1), way_out)
+            text = "\n".join(filter(None, lines))
             title, about = self._title(lead[0]), [rule.source for rule in rules]
             notice = Incident("crawlers", "warning", title, text, self._view.now, about=about)
             self._notifier.notify_once("rules", replace(notice, journal_only=journal_only))

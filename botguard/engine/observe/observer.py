@@ -256,6 +256,8 @@ class Observer:
             if tally and time > tally.after:
                 by = self._refused(request, address, client, tally) if refused else None
                 tally.add(minute // 60, site, named or own, bot, page, size, seconds, refused, by)
+                if not refused:
+                    tally.causes.add(request, address, bot, page, kind == ASSET)
 
             if not judged or (verified and named and named.bot and has_many_owners(named.bot)):
                 self._exempt_pages += page and not refused

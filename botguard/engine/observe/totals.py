@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from botguard.engine.observe.accounts import Account, Usage
+from botguard.engine.observe.causes import CauseTally
 from botguard.engine.observe.counts import Counts
 from botguard.engine.observe.refusals import Refusals
 from botguard.model.bots import Bot
@@ -32,6 +33,7 @@ class Tally:
     def __init__(self, counts: Counts, after: float) -> None:
         self.after = after  # lines logged until then are left out
         self.refusals = Refusals()
+        self.causes = CauseTally()
         self._counts = counts
         self._page_size = 0.0  # a moving average over those served
         self._rows: dict[_Key, list[float]] = {}
@@ -107,6 +109,7 @@ class Tally:
             refused_by_hour=[(*key, count) for key, count in by_hour.items()],
             refusals=self.refusals.take(),
             service=self._counts.latest.take_service(),
+            causes=self.causes.take(),
         )
 
     def _size_of_one(self, day: Usage, refusal_size: float) -> float:

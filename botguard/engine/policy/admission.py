@@ -85,6 +85,11 @@ def _pace(each: float, pressure: Pressure) -> int:
     return nearest_rate(min(pressure.income / each, tuning.FASTER_THAN_A_READER))
 
 
+def holds_people(rule: Decision) -> bool:
+    """What has no pass, where every visitor is given one, is hardly a person."""
+    return rule.people and rule.has_rate and rule.source.trait != "no-pass"
+
+
 def propose(view: View) -> Iterator[Proposal]:
     for pressure in view.pressures:
         rules = view.rules[pressure.resource].values()
@@ -96,6 +101,8 @@ def propose(view: View) -> Iterator[Proposal]:
             yield from (End(rule, "the host is calm again") for rule in own)
         elif shut := next((rule for rule in own if _nobody_passes(rule, view)), None):
             yield from _open_up(shut, own, pressure, view)
+        elif pressure.savings.bought and any(map(holds_people, held)):
+            yield from (_stepped_down(rule, view) for rule in held if holds_people(rule))
         elif held and _are_needless(held, pressure, view):
             yield from (_stepped_down(rule, view) for rule in held)
         else:

@@ -120,7 +120,8 @@ def _rung(step: Step, excess: Excess, view: View, pressure: Pressure) -> Rung:
     may_be_browsers = step.traffic in ("pages", "calls", "hidden")
     if may_be_browsers and not (step.gated or signature.share.is_unusual):
         return "ungated"
-    return "hold" if pressure.savings.at_floor else "savings"
+    paid_for = pressure.savings.bought and step.traffic != "calls"
+    return "hold" if pressure.savings.at_floor and not paid_for else "savings"
 
 
 def _meets_people(signature: Signature, excess: Excess) -> bool:
@@ -156,7 +157,7 @@ def carry_out(steps: list[Step], view: View, pressure: Pressure, room: float) ->
     for step in sorted(held, key=lambda step: step.traffic == "pages"):  # a queue replaces a gate
         yield from hold_back(step, load / len(held), view, pressure)
     for step in sorted(steps, key=lambda step: -step.signature.load)[:1]:
-        if step.rung in ("savings", "ungated"):
+        if step.rung in ("savings", "ungated") and not pressure.savings.bought:
             figures = f"{60 * step.per_minute:,.0f} requests/h"
             yield NoRule(cause, step.rung, step.sources[0], figures)
 

@@ -28,6 +28,7 @@ class Savings(NamedTuple):
     for_all: float = 0
     for_people: float = 0  # what may be people may spend down to the floor
     at_floor: bool = False
+    bought: bool = False  # more is being paid for, for people alone
 
 
 class Pressure(NamedTuple):

@@ -13,6 +13,7 @@ from botguard.engine.observe.lines import LineCounts
 from botguard.engine.observe.page_cost import PageCost
 from botguard.engine.observe.usual import Usual
 from botguard.engine.observe.verification import Verification
+from botguard.engine.policy.purchase import Purchase
 from botguard.engine.resources.cpu.level import Cpu
 from botguard.engine.resources.network import Network
 from botguard.engine.resources.overload import Overloads
@@ -53,6 +54,7 @@ _SECTIONS = {
     "lines": _Section(Format(LineCounts, version_1.lines), "the count of lines"),
     "cpu": _Section(Format(Cpu, version_1.cpu), "the history of CPU use"),
     "network": _Section(Format(Network, version_1.network), "the network allowance"),
+    "purchase": _Section(Format(Purchase), "whether credits are being bought, so check the mode"),
     "overloads": _Section(Format(Overloads)),
     "page_cost": _Section(Format(PageCost, version_1.page_cost), formerly="cpu"),
     "nginx": _Section(Format(InNginx)),
@@ -76,6 +78,7 @@ class EngineState(Counts):
     incidents: Incidents = field(default_factory=Incidents)
     cpu: Cpu = field(default_factory=Cpu)
     network: Network = field(default_factory=Network)
+    purchase: Purchase = field(default_factory=Purchase)
     overloads: Overloads = field(default_factory=Overloads)
 
     def __post_init__(self) -> None:

@@ -24,6 +24,8 @@ from botguard.settings.schema import Settings
 def check_aws(settings: Settings, now: float) -> Iterator[Finding]:
     if not settings.aws.enabled:
         yield Finding("note", "aws.enabled is false, so pressure comes from local CPU time.")
+        if settings.credits.buy_dollars_per_day:
+            yield Finding("failed", "Without AWS no credits can be bought.", "Remove aws.enabled.")
         return
     try:
         identity = identify(settings)
@@ -50,6 +52,8 @@ def check_aws(settings: Settings, now: float) -> Iterator[Finding]:
         yield Finding("failed", error.problem, error.fix)
         if error.cause != "denied":
             return  # EC2 would fail in the same way
+    if settings.credits.buy_dollars_per_day:
+        yield _buying(settings, identity, kind)
     if identity.lightsail:
         return
     if may_have_credits(kind):
@@ -85,6 +89,21 @@ def _mode(settings: Settings, identity: Identity) -> Finding:
     return ok(
         f"ec2:DescribeInstanceCreditSpecifications is allowed. The mode is {mode or 'unknown'}."
     )
+
+
+def _buying(settings: Settings, identity: Identity, kind: InstanceType) -> Finding:
+    if identity.lightsail or not may_have_credits(kind):
+        summary = "This instance has no unlimited mode, so no credits can be bought."
+        return Finding("warning", summary, "Remove credits.buy_dollars_per_day.")
+    if kind.surplus_price is None:
+        summary = "The price of this type's credits is not known, so none will be bought."
+        return Finding("failed", summary, "Set credits.surplus_price.")
+    try:
+        ec2.credit_mode(settings.aws, identity)
+        ec2.set_credit_mode(settings.aws, identity, "unlimited", dry_run=True)
+    except AwsError as error:
+        return Finding("failed", f"{error.problem} No credits can be bought.", error.fix)
+    return ok(f"ec2:{ec2.SWITCH} is allowed, by a dry run.")
 
 
 def _bandwidth(settings: Settings, identity: Identity, kind: InstanceType) -> Finding:

@@ -12,6 +12,7 @@ from botguard.model.history import (
     OTHERS,
     VISITORS,
     History,
+    HostHour,
     HourTotals,
     Part,
     PastIncident,
@@ -21,12 +22,14 @@ from botguard.model.history import (
 )
 from botguard.model.text import DAY, HOUR, iso
 from botguard.store.database import looking_at
+from botguard.store.history import causes
 from botguard.store.history.schema import COLUMNS, FILE_NAME, MIGRATIONS, SUMS, WEIGHT
 from botguard.store.history.spans import OBSERVED, read_status
 
 MAX_SOURCES = 200  # the rest are pooled
 
-_ASKED = "hour BETWEEN :first AND :last AND :site IN ('', site)"
+_HOURS = "hour BETWEEN :first AND :last"
+_ASKED = f"{_HOURS} AND :site IN ('', site)"
 # Sorting every column of every row is most of the cost of an answer, so each of these cuts the rows
 # down first: by the table's own order, or by their weight alone.
 _NAMED_SUMS = ", ".join(f"total({column}) AS {column}" for column in COLUMNS)
@@ -81,6 +84,7 @@ def read_history(
         observing = database.execute(
             "SELECT * FROM observing WHERE hour BETWEEN :first AND :last", asked
         )
+        bought = database.execute(f"SELECT total(dollars) FROM bought WHERE {_HOURS}", asked)
         whole_hours = range(max(int(since // HOUR), min(ran, default=0)), int(until // HOUR))
         return History(
             since,
@@ -99,7 +103,15 @@ def read_history(
             _service(database, asked),
             _stretches(hour for hour in whole_hours if hour not in ran),
             _stretches(hour for (hour,) in observing),
+            *causes.read(database, first // 24, int(until - 1) // DAY, site),
+            _host(database, asked),
+            bought.fetchone()[0],
         )
+
+
+def _host(database: sqlite3.Connection, asked: dict[str, Any]) -> list[HostHour]:
+    hours = list(map(HostHour._make, database.execute(f"SELECT * FROM host WHERE {_HOURS}", asked)))
+    return [hour for hour in hours if hour.type == hours[-1].type]
 
 
 def _service(database: sqlite3.Connection, asked: dict[str, Any]) -> Service:

@@ -40,6 +40,16 @@ MIGRATIONS = (
     ) WITHOUT ROWID;
     CREATE TABLE observing (hour INTEGER PRIMARY KEY)
     """,
+    """
+    CREATE TABLE causes (
+        day INTEGER, site TEXT, kind TEXT, key TEXT,
+        requests REAL, bytes REAL, timed REAL, seconds REAL, PRIMARY KEY (day, site, kind, key)
+    ) WITHOUT ROWID;
+    CREATE TABLE host (
+        hour INTEGER PRIMARY KEY, type TEXT, vcpus INTEGER, earned REAL, wanted REAL, ordinary REAL
+    );
+    CREATE TABLE bought (hour INTEGER PRIMARY KEY, dollars REAL)
+    """,
 )
 
 COLUMNS = Totals._fields

@@ -60,7 +60,7 @@ def forget_old(database: Connection) -> None:
         "SELECT DISTINCT hour / 24 FROM balance ORDER BY 1 DESC LIMIT 1 OFFSET ?", (DAYS - 1,)
     ).fetchone()
     hour = 24 * oldest[0] if oldest else 0
-    for table in ("totals", "balance", "service", "observing"):
+    for table in ("totals", "balance", "service", "observing", "host", "bought"):
         database.execute(f"DELETE FROM {table} WHERE hour < ?", (hour,))
     database.execute("DELETE FROM rules WHERE ended < ?", (hour * HOUR,))
     database.execute("DELETE FROM incidents WHERE resolved < ?", (hour * HOUR,))

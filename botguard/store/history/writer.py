@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from botguard.model.history import Batch, InForce, Service, Told
+from botguard.model.history import Batch, HostHour, InForce, Service, Told
 from botguard.model.text import HOUR
 from botguard.store.database import reading
-from botguard.store.history import refusals, spans, upkeep
+from botguard.store.history import causes, refusals, spans, upkeep
 from botguard.store.history.schema import COLUMNS, FILE_NAME, MIGRATIONS, OR_ADD
 from botguard.store.writer import Writer
 
@@ -31,6 +31,8 @@ class Present(NamedTuple):
     incidents: Sequence[Told]
     seconds_behind: float = 0  # the logs
     observing: bool = False
+    last_hour: HostHour | None = None
+    bought: Sequence[tuple[int, float]] = ()  # dollars, by the hour
 
 
 class HistoryWriter(Writer):
@@ -63,6 +65,10 @@ class HistoryWriter(Writer):
             spans.follow_incidents(database, present.incidents, present.time)
         if before is None or new_hour or before.balance != present.balance:
             _note_balance(database, hour, present.balance)
+        if new_hour and present.last_hour:
+            database.execute("REPLACE INTO host VALUES (?, ?, ?, ?, ?, ?)", present.last_hour)
+        if before is None or before.bought != present.bought:
+            database.executemany("REPLACE INTO bought VALUES (?, ?)", present.bought)
         if batches:
             added = str(_mark(database, "batches")).split()
             for batch in batches:
@@ -72,6 +78,7 @@ class HistoryWriter(Writer):
             _set_mark(database, "counted_until", int(present.time - present.seconds_behind))
         if new_hour or self._new_rows >= _ROWS_BETWEEN_UPKEEPS:
             refusals.trim(database, present.time)
+            causes.trim(database, hour // 24)
             self._keep_up(database, hour, new_hour)
 
     def _on_moved(self, replaced: bool) -> str:
@@ -84,8 +91,9 @@ class HistoryWriter(Writer):
         spans.add_refusals(database, batch.refused, batch.refused_by_hour)
         refusals.add(database, batch.refusals)
         database.executemany(_ADD_SERVICE, [(*key, *service) for *key, service in batch.service])
+        causes.add(database, batch.causes)
         spans.add_notices(database, batch.notices)
-        self._new_rows += len(rows) + len(batch.refusals)
+        self._new_rows += len(rows) + len(batch.refusals) + len(batch.causes)
         self._unpooled_hour = min([self._unpooled_hour, *(entry.hour for entry in batch.entries)])
 
     def _keep_up(self, database: sqlite3.Connection, hour: int, new_hour: bool) -> None:

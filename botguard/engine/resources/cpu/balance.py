@@ -33,6 +33,8 @@ class Balance:
     charged_until: float = 0
 
     def __post_init__(self) -> None:
+        self.switch = ""  # as in Instance
+        self.bought = False  # it was botguard that chose unlimited mode
         self.carried = True  # `net` has moved on from `measured`
         self.local: deque[tuple[float, float, float]] = deque(maxlen=120)  # end, seconds, CPU
 
@@ -70,7 +72,7 @@ class Balance:
             self.net, self.measured, self.held = None, None, False
         elif known and known.learned_cap and not kind.earned_per_hour:
             kind = known  # after a restart, until CloudWatch has been read again
-        self.type, self.mode = kind, instance.mode or self.mode
+        self.type, self.mode, self.switch = kind, instance.mode or self.mode, instance.switch
         if not self.earned:
             self.net, self.held = None, False
 
@@ -194,3 +196,7 @@ class Balance:
     @property
     def dollars_so_far(self) -> float | None:
         return self.dollars(max(0, -(self.net or 0)) + self.charged + self.overflow)
+
+    @property
+    def dollars_a_day_flat_out(self) -> float | None:
+        return self.dollars(24 * (self._flat_out - self.earned))

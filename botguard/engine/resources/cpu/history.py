@@ -70,6 +70,11 @@ class CpuHistory:
         used = max(self.used[slot], self.automated.get(slot, 0))
         return used + self.held_back.get(slot, 0)
 
+    def means(self, hour: int) -> tuple[float, float] | None:
+        """What was wanted in a recent hour, and its ordinary part."""
+        slots = [slot for slot in self.used if slot // SLOTS_PER_HOUR == hour]
+        return (fmean(map(self.wanted, slots)), fmean(map(self.ordinary, slots))) if slots else None
+
     def sustained(
         self, rate_in: Callable[[int], float], current: int, unknown: float | None
     ) -> float | None:

@@ -90,6 +90,8 @@ class CpuLevel:
         balance, net = self._balance, self._balance.net
         if net is None:
             return Savings(0, 0, self._cpu.level == "critical")
+        if balance.bought:
+            return Savings(self._above_the_mark(net), at_floor=True, bought=True)
         if balance.unlimited:  # people may run up a bill that is short of critical
             credits_a_day = self._settings.critical_dollars_per_day / self._price(1)
             at_floor = self._cpu.level == "critical"
@@ -164,7 +166,7 @@ class CpuLevel:
             return True
         if self._is_new(now):
             return False
-        if balance.unlimited:
+        if balance.unlimited and not balance.bought:
             over = max(0, (used or 0) - balance.earned) * 24
             return short and self._price(over) > self._settings.critical_dollars_per_day
         # Letting go the moment that the rules work would undo them.

@@ -1,0 +1,52 @@
+"""What the served requests cost, by path and by cause, gathered for the history."""
+
+from collections import defaultdict
+from heapq import nlargest
+
+from botguard.engine.observe.sample import Stream
+from botguard.model.bots import Bot
+from botguard.model.causes import Costs, Repeats, add_cost, causes_of, cost_of
+from botguard.model.history import CauseEntry
+from botguard.model.paths import pattern_of
+from botguard.model.requests import REPEATED, Request
+from botguard.model.text import DAY, clip, printable
+
+_A_MINUTE = 300  # requests that are looked into. Past that, each stands for several.
+_MAX_ENTRIES = 100  # at once, beside the totals
+_NAME_BYTES = 200
+
+
+class CauseTally:
+    def __init__(self) -> None:
+        self._repeats, self._stream = Repeats(), Stream(_A_MINUTE, 1)
+        self._costs = defaultdict[tuple[int, str], Costs](dict)  # by day and site
+
+    def add(self, request: Request, address: str, bot: Bot | None, page: bool, asset: bool) -> None:
+        time, _, _, target, _, size, _, _, _, site, hops, _, marks = request
+        if page:
+            again = self._repeats.of_page(site, target, time, size, address)
+        else:  # behind a proxy that is not trusted, one address is many browsers
+            alone = not hops or address != request.address
+            again = alone and self._repeats.of_file(address, target, time, size)
+        self._stream.countdown -= 1
+        if self._stream.countdown > 0:
+            return
+        cost = cost_of(request, self._stream.weigh(time, 1))
+        costs = self._costs[int(time // DAY), site]
+        add_cost(costs, ("page" if page else "file", pattern_of(target)), cost)
+        marked = request._replace(marks=marks | REPEATED) if again else request
+        for cause in causes_of(marked, page, asset, bot):
+            add_cost(costs, cause, cost)
+
+    def take(self) -> list[CauseEntry]:
+        entries = [
+            CauseEntry(
+                day, clip(printable(site), 80), kind, clip(printable(key), _NAME_BYTES), cost
+            )
+            for (day, site), costs in self._costs.items()
+            for (kind, key), cost in costs.items()
+        ]
+        self._costs.clear()
+        totals = [entry for entry in entries if entry.kind == "all"]
+        others = (entry for entry in entries if entry.kind != "all")
+        return totals + nlargest(_MAX_ENTRIES, others, key=lambda entry: entry.cost.weight)
