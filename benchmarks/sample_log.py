@@ -1,7 +1,7 @@
 """A seeded, realistic access log in the combined format, for the benchmarks.
 
-Fifteen days of a blog and shop: 20,000 addresses, 8,000 user agents and 200,000 URLs, with popularity
-falling off steeply, and 30% of lines from bots.
+Fifteen days of a blog and shop. A million lines have 20,000 addresses, 8,000 user agents and
+217,000 URLs, with popularity falling off steeply, and 30% of them are from bots.
 Write one with `python -m benchmarks.sample_log FILE [LINES]`.
 """
 

@@ -24,11 +24,17 @@ class Pages:
         shared = Cache(str, _SHARED_BYTES)  # one copy of a pattern serves all its targets
 
         def find(target: str) -> Pattern:
-            if targets.kind(target) == PAGE:
+            if targets.find_kind(target) == PAGE:
                 return shared[pattern_of(target)]
             return ROBOTS_TXT if target.partition("?")[0] == "/robots.txt" else NOT_A_PAGE
 
         self._by_url = Cache(find, _CACHE_BYTES)
+
+    def without_values(self, targets: Sequence[str]) -> Sequence[str]:
+        """Up to each query's first value. Far fewer of these differ, and they decide the same."""
+        if self._targets.values_matter:
+            return targets
+        return [t[: t.find("=", t.find("?")) + 1 or None] if "?" in t else t for t in targets]
 
     def by_url(self, targets: Sequence[str]) -> list[Pattern]:
         return list(map(self._by_url.__getitem__, targets))

@@ -88,7 +88,7 @@ class Tally:
         addresses, agents = self._client_addresses(columns), columns.text("agent")
         names = list(map(self._names.by_agent.__getitem__, agents))
         targets, sizes, seconds = columns.targets(), columns.numbers("size"), columns.seconds()
-        pages = self._pages.by_url(targets)
+        pages = self._pages.by_url(stems := self._pages.without_values(targets))
         corrections = self._pages.corrections(columns, pages)
         weights = weigh(sizes, pages, corrections, names, self._count_statuses(columns), seconds)
         for at, page in corrections.items():
@@ -96,7 +96,7 @@ class Tally:
 
         self.samples.has_agents |= any(columns.as_logged("agent"))
         self._addresses.add(addresses, weights, names)
-        self._paths.add(targets, pages, weights)
+        self._paths.add(stems, pages, weights)
         self._sites.add(sites := columns.hosts(site_of), weights, names)
         if self._obedience:
             self._obedience.count(names, times, sites, targets)

@@ -90,7 +90,7 @@ def pattern_of(target: str) -> str:
         pattern += (leaf if fixed else "*") + path[len(stem) :]
     if not has_query:
         return pattern
-    name = _PARAMETER.search(query)
+    name = _PARAMETER.match(query)
     return f"{pattern}?{name[1] if name else ''}"
 
 

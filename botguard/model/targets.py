@@ -25,19 +25,23 @@ class Targets:
         self._asset = _any_of(assets).search
         self._not_asset = _any_of(not_assets).search
         self._exempt = re.compile(exempt_regex(exempt)).match
+        self.values_matter = any("=" in prefix for prefix in exempt)  # those in a query
         self.cache: dict[str, int] = {}
 
     def kind(self, target: str) -> int:
-        path = target.partition("?")[0] if "?" in target else target
-        is_asset = len(path) <= MAX_ASSET_PATH and self._asset(path) and not self._not_asset(path)
-        kind = ASSET if is_asset else PAGE
-        if self._exempt(target):
-            kind = EXEMPT
+        kind = self.find_kind(target)
         if len(target) <= _LONGEST_CACHED:
             if len(self.cache) >= _CACHED:
                 self.cache.clear()
             self.cache[target] = kind
         return kind
+
+    def find_kind(self, target: str) -> int:
+        if self._exempt(target):
+            return EXEMPT
+        path = target.partition("?")[0] if "?" in target else target
+        is_asset = len(path) <= MAX_ASSET_PATH and self._asset(path) and not self._not_asset(path)
+        return ASSET if is_asset else PAGE
 
 
 def _any_of(patterns: Sequence[str]) -> re.Pattern[str]:
