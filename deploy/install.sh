@@ -8,7 +8,8 @@ usage() {
 Usage: sudo deploy/install.sh [--python PYTHON] [CHECKOUT-OR-WHEEL]
 
 Installs botguard with its tested dependencies into /opt/botguard, and links the command into
-/usr/local/bin. The default is this script's own checkout.
+/usr/local/bin. The default is this script's own checkout. If that very program is installed
+already, it changes nothing.
 END
 }
 
@@ -71,6 +72,25 @@ fi
 mkdir -p "$home" "$(dirname "$command")"
 exec 9< "$home"
 flock --nonblock 9 || fail "another install.sh is running"
+
+# What a release is built from. A checkout's path and its files' times do not count.
+fingerprint=$(
+    "$python" --version
+    if [ -d "$source" ]; then
+        cd "$source"
+        find botguard deploy/systemd pyproject.toml constraints.txt -type f ! -name '*.pyc' -print0 |
+            LC_ALL=C sort --zero-terminated | xargs --null sha256sum | sha256sum
+    else
+        sha256sum < "$source"
+    fi
+)
+previous=$(readlink "$command" || true)
+if [ "$(cat "${previous%/bin/botguard}/fingerprint" 2> /dev/null)" = "$fingerprint" ] &&
+    "$command" --version > /dev/null 2>&1; then
+    echo "This botguard is installed already. Nothing to change." >&2
+    exit
+fi
+
 release=$(mktemp -d "$home/release-XXXXXX")
 trap 'rm -rf "$release"' EXIT
 trap 'exit 1' HUP INT TERM
@@ -94,8 +114,8 @@ print(zipfile.Path(sys.argv[1], "botguard/install/constraints.txt").read_text())
 pip install --only-binary :all: --constraint "$release/constraints.txt" "$source"
 rm -rf "$release/build"
 version=$("$release/bin/botguard" --version)
+printf '%s\n' "$fingerprint" > "$release/fingerprint"
 
-previous=$(readlink "$command" || true)
 saved=$release/saved
 triggers="botguard-apply.path botguard-expire.timer botguard-expire.service"
 

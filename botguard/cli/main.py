@@ -31,6 +31,7 @@ _COMMANDS = {
     "queue": "commands",
     "allow": "commands",
     "release": "commands",
+    "rules": "rules",
     "silence": "commands",
     "apply": "apply",
     "page": "page",

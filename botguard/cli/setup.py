@@ -17,8 +17,8 @@ from botguard.install.own_log import site_label
 from botguard.install.setup import Wishes, given_settings, plan_setup
 from botguard.install.steps import Step, carry_out
 from botguard.install.uninstall import plan_uninstall
-from botguard.model.errors import BotguardError
-from botguard.model.text import printable
+from botguard.model.errors import EXIT_UNHEALTHY, BotguardError
+from botguard.model.text import printable, printable_lines
 from botguard.settings.file import DEFAULT_PATH
 from botguard.settings.services import Pushover, Slack
 
@@ -47,6 +47,8 @@ yes_option = click.option("--yes", "-y", is_flag=True, help="Ask nothing.")
     default=None,
     help="Have nginx write a log for botguard too. A first run's default.",
 )
+@click.option("--no-edit", is_flag=True, help="Edit none of your files: print the lines to add.")
+@click.option("--check", is_flag=True, help="A dry run that exits 3 if it finds a change.")
 @dry_run_option
 @yes_option
 def setup(
@@ -60,6 +62,8 @@ def setup(
     lightsail_secret_file: Path | None,
     no_test_alert: bool,
     own_log: bool | None,
+    no_edit: bool,
+    check: bool,
     dry_run: bool,
     yes: bool,
 ) -> None:
@@ -75,7 +79,7 @@ def setup(
     """
     if bool(pushover_token_file) != bool(pushover_user_file):
         raise click.UsageError("Pushover needs both --pushover-token-file and --pushover-user-file")
-    if not dry_run:
+    if not (dry_run := dry_run or check):
         require_root("setup")
         if not units.booted():
             raise BotguardError(
@@ -101,11 +105,20 @@ def setup(
         return can_ask and click.confirm(question, default=False, err=True)
 
     wishes = Wishes(config_path, mode, channels, not no_test_alert, own_log=own_log)
-    plan = plan_setup(replace(wishes, may_log=may_log, lightsail=key))
+    plan = plan_setup(replace(wishes, may_log=may_log, lightsail=key, edit=not no_edit))
+    if plan.held_up and not dry_run:
+        raise BotguardError(f"nothing was changed. {plan.yours[0]}\nThen run setup again.")
     click.echo("\n".join(plan.findings) + "\n", err=True)
-    if review_and_carry_out(plan.steps, dry_run=dry_run, yes=yes):
+    done = not plan.held_up and review_and_carry_out(plan.steps, dry_run=dry_run, yes=yes)
+    if plan.yours:
+        click.echo("\nThese changes are left to you:", err=True)
+        click.echo(printable_lines("\n".join(plan.yours)))
+        click.echo("Then reload nginx and botguard, and run: sudo botguard doctor", err=True)
+    elif done:
         doing = "guarding this host" if plan.settings.mode == "enforce" else "observing"
         click.echo(f"botguard is {doing}. Next: sudo botguard doctor, or status", err=True)
+    if check and (plan.steps or plan.yours):
+        sys.exit(EXIT_UNHEALTHY)
 
 
 @click.command()

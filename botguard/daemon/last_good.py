@@ -2,7 +2,7 @@
 
 The copy is kept beside the file. A daemon that applies its own rules and cannot write there keeps
 it in the state folder. Settings name programs to run, so root reads no copy that the daemon's user
-could have written.
+could have written. The rules of every file, with their lists, are a comment on its last line.
 """
 
 import os
@@ -12,13 +12,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from pydantic import TypeAdapter, ValidationError
+
+from botguard.daemon.usable import usable
 from botguard.model.errors import ConfigError
 from botguard.nginx.files import write_atomically
 from botguard.settings.file import DEFAULT_PATH, MAX_BYTES, read_text
-from botguard.settings.load import load_settings, parse_settings
+from botguard.settings.load import load_settings, parse_settings, with_rule_files
+from botguard.settings.rules import WrittenRule
 from botguard.settings.schema import Settings
 
 IN_A_FOLDER = "last-good.toml"
+_RULES_MARK, _MOST_BYTES = "\n# The rules as last loaded: ", 3 * MAX_BYTES
 
 
 class Loaded(NamedTuple):
@@ -47,7 +52,9 @@ def load_and_keep(path: Path | None) -> Settings:
     if path is None and not os.path.lexists(DEFAULT_PATH):
         return load_settings()
     path = path or DEFAULT_PATH
-    settings = parse_settings(text := read_text(path), str(path))
+    settings = usable(with_rule_files(parse_settings(text := read_text(path), str(path)), path))
+    if settings.written or _RULES_MARK in text:
+        text += _RULES_MARK + _rules_adapter().dump_json(settings.written).decode()
     places = [copy_beside(path)]
     if settings.nginx.apply == "direct":
         places.append(settings.state_dir / IN_A_FOLDER)
@@ -63,7 +70,7 @@ def load_and_keep(path: Path | None) -> Settings:
 def load_or_last_good(path: Path | None, *, keep: bool = False) -> Loaded:
     """ConfigError only if neither the file nor a copy can be read."""
     try:
-        settings = load_and_keep(path) if keep else load_settings(path)
+        settings = load_and_keep(path) if keep else usable(load_settings(path))
         return Loaded(settings, settings.state_dir)
     except ConfigError as error:
         path = path or DEFAULT_PATH
@@ -75,6 +82,10 @@ def load_or_last_good(path: Path | None, *, keep: bool = False) -> Loaded:
         if state_dir is None:
             raise
         return Loaded(None, state_dir, error)
+
+
+def _rules_adapter() -> TypeAdapter[tuple[WrittenRule, ...]]:
+    return TypeAdapter(tuple[WrittenRule, ...])
 
 
 def _named_state_dir(path: Path) -> Path | None:
@@ -96,7 +107,7 @@ def _is_trusted(found: os.stat_result, original: Path) -> bool:
 
 def _read(copy: Path, original: Path) -> tuple[float, Settings] | None:
     """When it was made, and what it says."""
-    with suppress(OSError, ConfigError):
+    with suppress(OSError, ConfigError, ValidationError):
         folder, file = copy.parent.stat(), copy.lstat()
         shared = stat.S_IWGRP | stat.S_IWOTH
         if (
@@ -106,13 +117,15 @@ def _read(copy: Path, original: Path) -> tuple[float, Settings] | None:
             and not file.st_mode & shared
             and (not folder.st_mode & stat.S_IWOTH or folder.st_mode & stat.S_ISVTX)
         ):
-            return file.st_mtime, load_settings(copy)
+            text, *rules = read_text(copy, _MOST_BYTES).rsplit(_RULES_MARK, 1)
+            written = _rules_adapter().validate_json(rules[0]) if rules else ()
+            return file.st_mtime, parse_settings(text, str(copy)).with_written(written)
     return None
 
 
 def _write(copy: Path, text: str, original: os.stat_result) -> None:
     with suppress(OSError, ConfigError):
-        if stat.S_ISREG(copy.lstat().st_mode) and read_text(copy) == text:
+        if stat.S_ISREG(copy.lstat().st_mode) and read_text(copy, _MOST_BYTES) == text:
             return
     owner = (original.st_uid, original.st_gid) if os.geteuid() == 0 else None
     write_atomically(copy, text.encode(), 0o600, owner)  # it may hold secrets

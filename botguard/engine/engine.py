@@ -6,7 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from botguard.engine import tuning
-from botguard.engine.commands.judge import judge_command
+from botguard.engine.commands import judge_command
 from botguard.engine.identify.excess import Resource
 from botguard.engine.identify.findings import Findings, Identifier
 from botguard.engine.notify.health import GuardHealth
@@ -202,6 +202,8 @@ class Engine:
         if not before:
             self._observer.watch(self._book.watchlist, now)
             self._decide(_Due(thorough=True))
+            if self._actions.written:  # they may have made other rules' sources exempt
+                self._decide(_Due(thorough=True))
         elif before // MINUTE != now // MINUTE:
             self._pacer.on_minute(now)
             self._review(before, now)

@@ -6,9 +6,15 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Protocol
 
-from botguard.model.addresses import AddressClass, NetworkSet, number_of, real_address
+from botguard.model.addresses import LOCAL, AddressClass, NetworkSet, number_of, real_address
 from botguard.model.bots import Bot, Directory
-from botguard.model.patterns import MAX_AGENT_BYTES, any_of, is_challengeable, pattern_steps
+from botguard.model.patterns import (
+    HEALTH_CHECKS,
+    MAX_AGENT_BYTES,
+    any_of,
+    is_challengeable,
+    pattern_steps,
+)
 from botguard.model.requests import HAS_PASS, Request
 from botguard.model.rules import Rule, RuleSet
 from botguard.model.sources import MatchedBy, Source
@@ -16,6 +22,7 @@ from botguard.model.targets import ASSET, EXEMPT, Targets
 from botguard.settings.policy import Clients
 
 _CACHED = 2048
+_LOCAL, _IS_CHECK = NetworkSet(LOCAL), re.compile(HEALTH_CHECKS, re.IGNORECASE).match
 
 _Ranked = tuple[int, Rule]
 
@@ -95,6 +102,11 @@ class Matcher:
     def is_genuine(self, rule: Rule, address: str) -> bool:
         return bool(rule.genuine) and address in self._genuine[rule.source, rule.cause]
 
+    def _is_check(self, request: Request) -> bool:
+        """A balancer's own health check. Whatever it passes on has a forwarded address."""
+        from_it = request.address in self._trusted and request.address in _LOCAL
+        return from_it and not request.forwarded and bool(_IS_CHECK(request.agent))
+
     def match(self, request: Request) -> Rule | None:
         spared_name, is_named, found = self._by_agent(request.agent[: MAX_AGENT_BYTES + 1])
         if self._by_path and self._any_path(request.target):
@@ -117,11 +129,8 @@ class Matcher:
             if (
                 (kind == ASSET and rule.action == "throttle" and rule.pages_only)
                 or (kind == ASSET and rule.action == "queue")
-                or (
-                    may_be_spared
-                    and rule.automatic
-                    and _is_spared(rule, address_class, spared_name)
-                )
+                or (may_be_spared and _is_spared(rule, address_class, spared_name))
+                or (address_class == "proxy" and rule.automatic and self._is_check(request))
                 or request.host in rule.not_at
                 or (source.kind == "impostor" and self.is_genuine(rule, address))
                 or (is_narrowed and source.kind != "swarm" and not source.narrows_to(request))
@@ -145,7 +154,7 @@ class Matchers(Protocol):
 
 
 def _is_spared(rule: Rule, address_class: AddressClass, spared_name: bool) -> bool:
-    by = rule.source.matched_by
-    if spared_name and by in ("owner", "path"):
+    if address_class != "public" and rule.spares_proxies:
         return True
-    return address_class == "local" or (address_class == "proxy" and by in ("address", "owner"))
+    named = spared_name and rule.source.matched_by in ("owner", "path")
+    return rule.automatic and (named or address_class == "local")

@@ -7,7 +7,7 @@ import shutil
 import stat
 import struct
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from glob import glob
@@ -53,20 +53,23 @@ def remove_user() -> None:
         run("userdel", USER)
 
 
-def config_steps(path: Path) -> Iterator[Step]:
+def config_steps(paths: Iterable[Path]) -> Iterator[Step]:
     """A file that the operator made private, perhaps for the secrets in it, stays so to others."""
-    if path.exists() and not _may("-r", path):
-        found = path.stat()
+    for path in paths:
+        if path.exists() and not _may("-r", path):
+            found = path.stat()
+            share = partial(_share, path, found.st_mode | (0o050 if path.is_dir() else 0o040))
+            yield Act(f"Let the group {USER} read {path}", share, partial(_unshare, path, found))
 
-        def share() -> None:
-            shutil.chown(path, group=USER)
-            path.chmod(found.st_mode | 0o040)
 
-        def restore() -> None:
-            os.chown(path, -1, found.st_gid)
-            path.chmod(found.st_mode)
+def _share(path: Path, mode: int) -> None:
+    shutil.chown(path, group=USER)
+    path.chmod(mode)
 
-        yield Act(f"Let the group {USER} read {path}", share, restore)
+
+def _unshare(path: Path, before: os.stat_result) -> None:
+    os.chown(path, -1, before.st_gid)
+    path.chmod(before.st_mode)
 
 
 def missing_grants(settings: Settings) -> dict[Path, str]:

@@ -1,7 +1,8 @@
 """Adding keys to the configuration file, while keeping whatever the operator wrote in it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from textwrap import indent
 
 from botguard.settings.example import toml_value
 
@@ -38,3 +39,11 @@ def _body(text: str, start: int) -> str:
     """From `start` to the next table."""
     following = _TABLE.search(text, start)
     return text[start : following.start() if following else None]
+
+
+def as_lines(values: Mapping[str, object]) -> Iterator[str]:
+    """For the operator to copy. Each says where it goes, as its section may be there already."""
+    for key, value in values.items():
+        section, _, name = key.rpartition(".")
+        yield f"Under [{section}]:" if section else "Above the first [section]:"
+        yield indent(f"{name} = {toml_value(value)}", "  ")

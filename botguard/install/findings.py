@@ -8,7 +8,7 @@ from botguard.host.errors import AwsError
 from botguard.host.identity import identify
 from botguard.host.instance import UNNAMED
 from botguard.host.lightsail import NEEDS_KEYS, lacks_key
-from botguard.install import nginx_steps, own_log
+from botguard.install import own_log
 from botguard.install.survey import INSTALL_FULL_NGINX, missing_modules
 from botguard.install.units import program_folders
 from botguard.model.text import plural
@@ -57,7 +57,6 @@ def _notes(nginx: Instance, logs: FoundLogs, settings: Settings) -> Iterator[str
             yield f"Move the include above the {server.bypass.name} at {server.bypass.place}."
     if lacking := OwnLimits(site).lacking_include:
         yield f"An include at {lacking[0].place} lets throttles hold beside your limit_req."
-    yield from nginx_steps.left_to_the_operator(nginx, settings)
     if problem := missing_modules(nginx):
         yield f"{problem} {INSTALL_FULL_NGINX}"
     for folder in program_folders():

@@ -41,7 +41,6 @@ def lacking_includes(site: Site, to_log: Sequence[Directive]) -> list[tuple[Dire
     if to_log and not site.includes_of(site.format_file):
         wanted.append((site.http, site.format_file))
     if not site.includes_of(nginx.rules_file):
-        _refuse_if_generated(site.http, nginx.rules_file)
         wanted.append((site.http, nginx.rules_file))
     return wanted
 
@@ -55,7 +54,7 @@ def with_includes(
     for block, included in wanted:
         # The rules go last, as nginx refuses map_hash_bucket_size after any map.
         place = _last_in if included == site.nginx.rules_file else _first_in
-        offset, addition = place(block.file.read_bytes(), block, _statement(included))
+        offset, addition = place(block.file.read_bytes(), block, statement(included))
         turn = included != site.nginx.server_file
         changes[block.file.resolve()].add((offset, offset, turn, addition))
     for include in unwanted:
@@ -65,7 +64,7 @@ def with_includes(
             if match.start() < include.braces[0] < match.end():
                 changes[include.file.resolve()].add((*match.span(), True, b""))
     edited = {}
-    for path in filterfalse(_is_generated, changes):
+    for path in filterfalse(is_generated, changes):
         text = path.read_bytes()
         for start, end, _, replacement in sorted(changes[path], reverse=True):
             text = text[:start] + replacement + text[end:]
@@ -75,15 +74,15 @@ def with_includes(
 
 def with_include(block: Directive, path: Path) -> bytes:
     """The new content of the block's file."""
-    _refuse_if_generated(block, path)
+    refuse_if_generated(block, path)
     text = block.file.read_bytes()
-    offset, addition = _first_in(text, block, _statement(path))
+    offset, addition = _first_in(text, block, statement(path))
     return text[:offset] + addition + text[offset:]
 
 
 def where_else(block: Directive, included: Path) -> str:
     """Where the include belongs, if the block's file is generated and an edit would be lost."""
-    if not _is_generated(block.file):
+    if not is_generated(block.file):
         return ""
     where = f"to the {block.name} block in the template that it is made from"
     if block.name == "server" and "plesk" in str(block.file) + block.file.read_text("latin-1"):
@@ -92,16 +91,16 @@ def where_else(block: Directive, included: Path) -> str:
         )
     return (
         f"{block.place} is in a generated file, which botguard does not edit. "
-        f"Add this line {where}: {_statement(included).decode()}"
+        f"Add this line {where}: {statement(included).decode()}"
     )
 
 
-def _refuse_if_generated(block: Directive, included: Path) -> None:
+def refuse_if_generated(block: Directive, included: Path) -> None:
     if note := where_else(block, included):
         raise BotguardError(note)
 
 
-def _is_generated(path: Path) -> bool:
+def is_generated(path: Path) -> bool:
     header = _BLANK.match(path.read_bytes())
     assert header
     return bool(_GENERATED.search(b" ".join(header[0].replace(b"#", b" ").split())))
@@ -130,11 +129,11 @@ def without_includes(site: Site, edited_before: Iterable[Path] = ()) -> dict[Pat
 def _removing(spellings: Iterable[str]) -> re.Pattern[bytes]:
     """Finds an include, with its line if it has one to itself. Group 1 is a comment, to be kept."""
     names = b"|".join(re.escape(spelling.encode()) for spelling in spellings)
-    statement = rb"""include\s+["']?(?:%b)["']?\s*;""" % names
-    return re.compile(rb"(#[^\n]*)|^[ \t]*%b[ \t]*\r?\n| ?\b%b" % (statement, statement), re.M)
+    include = rb"""include\s+["']?(?:%b)["']?\s*;""" % names
+    return re.compile(rb"(#[^\n]*)|^[ \t]*%b[ \t]*\r?\n| ?\b%b" % (include, include), re.M)
 
 
-def _statement(path: Path) -> bytes:
+def statement(path: Path) -> bytes:
     name = str(path.absolute())
     return f"include {name if re.fullmatch(r'[/a-zA-Z0-9._-]+', name) else quoted(name)};".encode()
 

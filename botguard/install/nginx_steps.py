@@ -4,7 +4,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from botguard.crawlers.directory import CrawlerDirectory
-from botguard.install.includes import lacking_includes, where_else, with_includes, without_includes
+from botguard.install.includes import (
+    is_generated,
+    lacking_includes,
+    refuse_if_generated,
+    statement,
+    where_else,
+    with_includes,
+    without_includes,
+)
 from botguard.install.steps import Act, Step, Write
 from botguard.model.errors import BotguardError
 from botguard.model.rules import RuleSet
@@ -26,8 +34,8 @@ _PURPOSES = (
 )
 
 
-def adding(nginx: Instance, settings: Settings) -> list[Write]:
-    """In an order that leaves the configuration valid after each."""
+def adding(nginx: Instance, settings: Settings, edit: bool) -> list[Write]:
+    """In an order that leaves the configuration valid after each. `edit`: the operator's files."""
     empty = render(RuleSet(), settings, CrawlerDirectory())
     # The rules file may be an earlier release's, which lacks the format's variables.
     empty = empty._replace(log_format=empty.log)
@@ -39,16 +47,32 @@ def adding(nginx: Instance, settings: Settings) -> list[Write]:
         for path, text, purpose in zip(site.our_files, empty, _PURPOSES, strict=True)
         if path in wanted and not path.exists()
     ]
-    unwanted = OwnLimits(site).stray_includes
-    if settings.logs.own:
-        unwanted += LogPlaces(site, settings.logs.own_also).unwanted_includes
-    edited = with_includes(site, lacking, unwanted)
+    if not edit:
+        return new
+    for block in (block for block, path in lacking if path == site.nginx.rules_file):
+        refuse_if_generated(block, site.nginx.rules_file)  # no server's include is valid without it
+    edited = with_includes(site, lacking, _unwanted(site, settings))
     return [*new, *(Write(path, edited[path]) for path in _http_first(nginx, edited))]
 
 
-def left_to_the_operator(nginx: Instance, settings: Settings) -> Iterator[str]:
-    """The lines that belong in generated files."""
-    return filter(None, (where_else(*each) for each in _lacking(nginx.site, settings)))
+def left_to_the_operator(site: Site, settings: Settings, edit: bool) -> Iterator[str]:
+    """The changes to files that are generated, or that setup may not edit."""
+    for block, path in _lacking(site, settings):
+        if note := where_else(block, path):
+            yield note
+        elif not edit:
+            where = "last" if path == site.nginx.rules_file else "first"
+            line = statement(path).decode()
+            yield f"Put this {where} in the {block.name} block at {block.place}:\n  {line}"
+    for include in _unwanted(site, settings):
+        if not edit or is_generated(include.file):
+            yield f"Remove the include at {include.place}."
+
+
+def _unwanted(site: Site, settings: Settings) -> list[Directive]:
+    logs = settings.logs
+    of_the_log = LogPlaces(site, logs.own_also).unwanted_includes if logs.own else []
+    return [*OwnLimits(site).stray_includes, *of_the_log]
 
 
 def _lacking(site: Site, settings: Settings) -> list[tuple[Directive, Path]]:

@@ -33,12 +33,16 @@ class Record(BaseModel):
             ) from None
 
     def plus(
-        self, folders: Iterable[Path], edited: Iterable[Path], granted: Iterable[Path]
+        self,
+        folders: Iterable[Path],
+        edited: Iterable[Path],
+        granted: Iterable[Path],
+        offered: bool,
     ) -> bytes:
         merged = Record(
             folders=sorted({*self.folders, *folders}),
             edited=sorted({*self.edited, *edited}),
             granted=sorted({*self.granted, *granted}),
-            own_log_offered=True,
+            own_log_offered=self.own_log_offered or offered,
         )
         return merged.model_dump_json(indent=2).encode() + b"\n"

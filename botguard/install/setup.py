@@ -7,13 +7,15 @@ from functools import partial
 from pathlib import Path
 
 from botguard.alerts.channels import configured_channels, host_name, send_test
+from botguard.daemon.usable import usable
 from botguard.discovery.found import FoundLogs
 from botguard.discovery.search import logs_of
 from botguard.host.identity import identify
 from botguard.host.watch import metrics_of
 from botguard.install import access, nginx_steps, own_log, units
-from botguard.install.config_file import with_keys
+from botguard.install.config_file import as_lines, with_keys
 from botguard.install.findings import findings
+from botguard.install.includes import is_generated
 from botguard.install.record import Record
 from botguard.install.steps import Act, Step, Write, missing_folders
 from botguard.install.survey import INSTALL_FULL_NGINX, choose_files, missing_modules
@@ -21,7 +23,7 @@ from botguard.model.errors import BotguardError, ConfigError
 from botguard.model.text import HOUR
 from botguard.nginx.instance import Instance
 from botguard.nginx.log_places import LogPlaces
-from botguard.settings.load import load_settings, parse_settings
+from botguard.settings.load import load_settings, parse_settings, with_rule_files
 from botguard.settings.nginx import Nginx
 from botguard.settings.schema import Settings
 from botguard.settings.services import Lightsail, Pushover, Slack
@@ -41,6 +43,7 @@ class Wishes:
     # Asked with a site's name and what it does, if it masks addresses or turns logging off.
     may_log: Callable[[str, str], bool] = lambda name, why: False
     lightsail: Lightsail | None = None  # with its key
+    edit: bool = True  # the operator's own files
 
     @property
     def with_secrets(self) -> Mapping[str, SectionWithSecrets]:
@@ -52,14 +55,20 @@ class Plan:
     settings: Settings
     findings: list[str]
     steps: list[Step]  # empty if there is nothing to change
+    yours: list[str]  # the changes that are left to the operator
+    held_up: bool = False  # there can be no step until those are made
 
 
 def given_settings(config_path: Path) -> Settings:
-    return load_settings(config_path) if config_path.exists() else Settings()
+    return (
+        load_settings(config_path)
+        if config_path.exists()
+        else with_rule_files(Settings(), config_path)
+    )
 
 
 def plan_setup(wishes: Wishes) -> Plan:
-    given = given_settings(wishes.config_path)
+    given = usable(given_settings(wishes.config_path))
     if given.nginx.apply == "direct":
         raise ConfigError(
             f'{wishes.config_path}: remove nginx.apply = "direct": the service runs unprivileged'
@@ -69,20 +78,24 @@ def plan_setup(wishes: Wishes) -> Plan:
         raise BotguardError(f"{nginx.config} could not be parsed: {why}. Check it with nginx -t")
     logs = logs_of(nginx)
     secrets = dict(_secret_files(wishes, given))
-    text = (
-        wishes.config_path.read_bytes().decode("utf-8-sig") if wishes.config_path.exists() else ""
-    )
     earlier = Record.read(wishes.config_path)
     keys = dict(_missing_keys(wishes, given, nginx, logs))
     keys.update(_own_log_keys(wishes, given, nginx, earlier))
-    if keys:
-        text = with_keys(text, keys)
-    settings = parse_settings(text, f"{wishes.config_path}, with {', '.join(keys)} added")
+    settings, config, yours = given, list[Write](), list[str]()
+    file, exists = wishes.config_path, wishes.config_path.exists()
+    if keys and exists and (not wishes.edit or is_generated(file)):
+        yours.append("\n".join((f"Add these settings to {file}.", *as_lines(keys))))
+        if any(key != "mode" and not key.startswith("logs.") for key in keys):
+            return Plan(given, [], [], yours, held_up=True)
+    elif keys:
+        text = with_keys(file.read_bytes().decode("utf-8-sig") if exists else "", keys)
+        settings = parse_settings(text, f"{file}, with {', '.join(keys)} added")
+        settings = settings.with_written(given.written)
+        config.append(Write(file, text.encode()))
     settings = settings.model_copy(update={"logs": logs.applied_to(settings.logs)})
     if settings.mode == "enforce" and (problem := missing_modules(nginx)):
         raise BotguardError(f"{problem} {INSTALL_FULL_NGINX}")
 
-    config = [Write(wishes.config_path, text.encode())] if keys else []
     config += (
         Write(path, secret, mode=0o600, summary="root only") for path, secret in secrets.items()
     )
@@ -90,18 +103,20 @@ def plan_setup(wishes: Wishes) -> Plan:
         Write(wishes.unit_folder / name, unit.encode(), summary="systemd")
         for name, unit in units.unit_texts(wishes.config_path, settings).items()
     ]
-    in_nginx = nginx_steps.adding(nginx, settings)
+    in_nginx = nginx_steps.adding(nginx, settings, wishes.edit)
     grants = access.missing_grants(settings)
     made = (*nginx.paths, *filter(None, [settings.logs.own]))
     record = earlier.plus(
         folders=(folder for path in made for folder in missing_folders(path)),
         edited=(write.path for write in in_nginx if write.old is not None),
         granted=grants,
+        offered=bool(settings.logs.own) or "logs.own" not in keys,
     )
+    yours += nginx_steps.left_to_the_operator(nginx.site, settings, wishes.edit)
     for_service: list[Step] = [
         *access.user_steps(settings),
         *(write for write in (*config, *unit_files) if write.needed),
-        *access.config_steps(wishes.config_path),
+        *access.config_steps(units.settings_files(wishes.config_path, settings)),
         *access.grant_steps(grants),
     ]
     steps: list[Step] = []
@@ -120,7 +135,7 @@ def plan_setup(wishes: Wishes) -> Plan:
         doing = "enforcing" if settings.mode == "enforce" else "observing"
         starting = Act(f"Start botguard, {doing}, now and at boot", units.start, units.stop)
         steps += (units.restoring(), *for_service, starting)
-    return Plan(settings, list(findings(nginx, logs, settings)), steps)
+    return Plan(settings, list(findings(nginx, logs, settings)), steps, yours)
 
 
 def _missing_keys(

@@ -13,6 +13,8 @@ from botguard.install.setup import UNIT_FOLDER, given_settings
 from botguard.install.steps import Act, Step, Write
 from botguard.nginx.files import remove_leftovers
 from botguard.nginx.instance import Instance
+from botguard.settings.file import RULE_FOLDER
+from botguard.settings.load import rule_files
 from botguard.settings.schema import Settings
 
 
@@ -44,13 +46,14 @@ def plan_uninstall(
         steps += _purging(config_path, settings)
     emptied = [*reversed(record.folders), (unit_folder / units.DROP_IN).parent]
     if purge and config_path.parent.name == "botguard":
-        emptied += (config_path.parent / "secrets", config_path.parent)
+        emptied += (config_path.parent / name for name in ("secrets", RULE_FOLDER, ""))
     return [*steps, Act(do=partial(_remove_if_empty, emptied))] if steps else []
 
 
 def _purging(config_path: Path, settings: Settings) -> Iterator[Step]:
     secrets = config_path.parent / "secrets"
-    for path in (*(p for p in units.secret_files(settings) if p.parent == secrets), config_path):
+    ours = (path for path in units.secret_files(settings) if path.parent == secrets)
+    for path in (*ours, *rule_files(config_path), config_path):
         if path.exists():
             yield Write(path, None)
     # Only a folder that is the service's own: state_dir might name one shared with other programs.

@@ -13,7 +13,7 @@ import botguard
 from botguard.install.steps import Act, Step, run
 from botguard.model.errors import BotguardError, ConfigError
 from botguard.model.text import printable
-from botguard.settings.file import DEFAULT_PATH
+from botguard.settings.file import DEFAULT_PATH, RULE_FOLDER
 from botguard.settings.schema import Settings
 
 SERVICE = "botguard.service"
@@ -56,7 +56,11 @@ def _particulars(config_path: Path, settings: Settings) -> Iterator[str]:
         raise ConfigError(f"{config_path}: two secret files have the same name. Rename one.")
     yield from (f"LoadCredential={path.name}:{_plain(path)}" for path in secrets)
     # A folder is put in view of the service without opening the ones above it.
-    readable = (config_path, *program_folders(), *log_folders(settings))
+    readable = (
+        *_outermost(settings_files(config_path, settings)),
+        *program_folders(),
+        *log_folders(settings),
+    )
     yield from (f"BindReadOnlyPaths=-{_plain(path)}" for path in readable if is_hidden(path))
     writable = [settings.metrics.textfile.parent] if settings.metrics.textfile else []
     if settings.state_dir != USUAL_STATE:
@@ -69,6 +73,14 @@ def _particulars(config_path: Path, settings: Settings) -> Iterator[str]:
         yield from ("ProtectHome=no", "TemporaryFileSystem=/root:ro /home:ro")
     if Path(botguard.__file__).is_relative_to(site.getusersitepackages()):
         yield f"Environment=PYTHONUSERBASE={_plain(Path(site.getuserbase()))}"
+
+
+def settings_files(config_path: Path, settings: Settings) -> list[Path]:
+    """All that the service reads its settings from."""
+    named = (
+        path for rule in settings.written for path in (Path(rule.file), rule.list_file) if path
+    )
+    return list(dict.fromkeys((config_path, config_path.with_name(RULE_FOLDER), *named)))
 
 
 def secret_files(settings: Settings) -> list[Path]:

@@ -12,7 +12,7 @@ _MAPPED_PREFIX = _IPV4_MAPPED.to_bytes(16)[:12]
 
 LOOPBACK = ("127.0.0.0/8", "::1/128")
 # Not `ipaddress`'s is_private, which takes in the documentation and benchmarking ranges.
-_PRIVATE = (
+PRIVATE = (
     "10.0.0.0/8",
     "172.16.0.0/12",
     "192.168.0.0/16",
@@ -20,7 +20,7 @@ _PRIVATE = (
     "fc00::/7",
     "fe80::/10",
 )
-LOCAL = (*LOOPBACK, *_PRIVATE)
+LOCAL = (*LOOPBACK, *PRIVATE)
 
 
 def number_of(address: str) -> int | None:

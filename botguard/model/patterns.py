@@ -53,6 +53,8 @@ PROGRAM_AGENTS = (
     # A phone's model, before "Gecko", may be any word.
     rf"^(?>.*Gecko[)/]|){_USUAL_WORDS}(?=.).*?(?:{ROBOT_WORDS})",
 )
+# The user agents of load balancers. HAProxy sends none.
+HEALTH_CHECKS = r"-?$|.{0,40}(?:health|probe|HC\b)"
 UNCHALLENGED_AGENTS = "|".join(PROGRAM_AGENTS)
 UNCHALLENGED_TARGETS = (
     r"^(?!.{512})(?:[^?]*(?:/feeds?/|[/.](?:feed|rss|atom)/?(?:\?|$)|\.xml(?:\?|$)"

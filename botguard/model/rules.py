@@ -19,7 +19,8 @@ MAX_BY_OPERATOR = 300  # for each of "manual" and "config"
 MAX_RULES = MAX_AUTOMATIC + 2 * MAX_BY_OPERATOR
 MAX_PATH_RULES = 64  # half automatic, half the operator's: each costs nginx a regex
 MAX_PER_MINUTE = 60_000
-MAX_OWNER_NETWORKS = 30_000  # over all the rules on owners
+MAX_OWNER_NETWORKS = 30_000  # over all the rules on owners and lists
+MAX_LISTED, MAX_LISTED_ALLOWED = 20_000, 1000  # of those, in lists
 MAX_SITES = 200
 MAX_NETWORKS = 2000  # in any one list of a rule set
 
@@ -85,6 +86,13 @@ class Decision(_Ruling):
     people: bool = False  # its source may be people, so `admission` tunes and ends it
     pace: int = 0  # at a gate or a queue, the pages a minute of each pass; 0 for any number
     each: float = 1  # what one of its requests costs, where its rate is tuned by that
+    written: bool = False  # it is a [[rule]] in the settings
+    networks: tuple[str, ...] = ()  # a list's
+
+    @property
+    def by_hand(self) -> bool:
+        """The operator made this very rule. `crawlers.treat` says only how to treat a name."""
+        return self.cause == "manual" or self.written
 
     @property
     def key(self) -> tuple[Cause, Source]:
@@ -105,7 +113,7 @@ class Rule(_Ruling):
     second_bucket: bool = False  # requests that look signed in have one of their own, as large
     # The crawler's verified networks. Its name from anywhere else draws on a separate bucket.
     genuine: tuple[str, ...] = ()
-    networks: tuple[str, ...] = ()  # an owner's
+    networks: tuple[str, ...] = ()  # an owner's or a list's
     excepted: tuple[str, ...] = ()  # the crawlers of a category that it does not meet
     not_at: tuple[str, ...] = ()  # sites where it does not hold
     decided_for: Source | None = None  # the decision's source, if that is not `source`
@@ -114,6 +122,13 @@ class Rule(_Ruling):
     def subject(self) -> Source:
         """The source by which the rulebook knows it."""
         return self.decided_for or self.source
+
+    @property
+    def spares_proxies(self) -> bool:
+        """And local addresses. Shared lists often hold the private ranges, or a whole cloud."""
+        by_address = self.source.matched_by in ("address", "owner")
+        listed = self.source.kind == "list" and self.action != "allow"
+        return listed or (self.automatic and by_address)
 
     @property
     def number(self) -> str:
@@ -141,7 +156,7 @@ class RuleSet:
     """
 
     rules: tuple[Rule, ...] = ()
-    allowed: tuple[str, ...] = ()  # networks allowed by command, beside `clients.allow`
+    allowed: tuple[str, ...] = ()  # networks allowed by a rule, beside `clients.allow`
     own: tuple[str, ...] = ()  # the host's addresses
     proxies: tuple[str, ...] = ()  # local addresses seen to be proxies for other people
     # Search engines, and crawlers that the operator allows.

@@ -28,6 +28,7 @@ Kind = Literal[
     "crawler",
     "category",
     "owner",
+    "list",
     "swarm",
     "unattributed",
 ]
@@ -172,6 +173,11 @@ def _check_owner(name: str) -> None:
         raise ValueError("an owner is written like AS64500")
 
 
+def _check_file(path: str) -> None:
+    if not (0 < len(path) <= 250 and path.isprintable()):
+        raise ValueError("a file's path must be 1 to 250 printable characters")
+
+
 def _refuse(key: str) -> None:
     raise ValueError("no rule can name it")
 
@@ -201,6 +207,8 @@ KINDS: dict[Kind, SourceKind] = {
     "category": SourceKind("category", "Crawlers of the category {}", _check_category),
     # An autonomous system, as in AS64500.
     "owner": SourceKind("owner", check=_check_owner),
+    # The path of a file of addresses. It is matched as an owner is: by the rule's networks.
+    "list": SourceKind("owner", "The addresses in {}", _check_file, "file:{}".format),
     # A path pattern, as in `model.patterns`.
     "swarm": SourceKind("path", "Swarm on {}", swarm_regex),
     # People, the site's own calls, and whatever is too light for an account of its own.

@@ -1,8 +1,6 @@
 """Making a rule set live: screen, render, test, reload, confirm, or else put everything back."""
 
-import os
 import re
-import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -20,6 +18,7 @@ from botguard.nginx.layout import Layout
 from botguard.nginx.log_places import planned_log
 from botguard.nginx.master import SlowReloadError
 from botguard.nginx.own_log import NO_LOG
+from botguard.nginx.pass_secret import pass_secret, secret_fault
 from botguard.nginx.render import Texts, render
 from botguard.nginx.template import template_fault
 from botguard.settings.schema import Settings
@@ -41,7 +40,7 @@ def apply_rules(rule_set: RuleSet, settings: Settings, directory: Directory, now
         shedding = bool(layout.shedding) or any(map(layout.sheds, rule_set.rules))
 
         def texts_for(rules: tuple[Rule, ...]) -> Texts:
-            secret = _challenge_secret(settings.nginx.rules_file) if uses_passes(rules) else ""
+            secret = pass_secret(settings.nginx) if uses_passes(rules, settings.nginx) else ""
             return render(replace(rule_set, rules=rules), settings, directory, layout, secret)
 
         def make_live() -> None:
@@ -71,6 +70,7 @@ def apply_rules(rule_set: RuleSet, settings: Settings, directory: Directory, now
         _left_out(list(dict.fromkeys(faults))),
         log_fault,
         template_fault(settings.nginx),
+        secret_fault(settings.nginx),
         _unenforced(nginx) if rule_set.rules else "",
     ]
     unguarded = tuple(server.label for server in nginx.site.servers if not server.guarded)
@@ -201,14 +201,3 @@ def _unenforced(nginx: Instance) -> str:
         f"No server block includes {server_file}, so the rules meet nobody. "
         "Run: sudo botguard setup"
     )
-
-
-def _challenge_secret(rules_file: Path) -> str:
-    """What binds a pass to one client."""
-    path = files.beside(rules_file, "secret")
-    if not (secret := files.content_of(path)):
-        # A daemon that applies its own rules must be able to read one that root made.
-        folder = path.parent.stat()
-        owner = (folder.st_uid, folder.st_gid) if os.geteuid() == 0 else None
-        files.write_atomically(path, secret := secrets.token_hex(16).encode(), 0o600, owner)
-    return secret.decode("ascii", "replace")

@@ -11,6 +11,7 @@ from botguard.nginx.challenge_pass import ASKING, pass_sections
 from botguard.nginx.crawler_names import CRAWLER
 from botguard.nginx.rooms import Rooms
 from botguard.nginx.syntax import constant, regex_map
+from botguard.settings.nginx import Nginx
 from botguard.settings.schema import Settings
 
 # Not the session cookies of Gitea, Forgejo, GitLab or Laravel, which every visitor is given.
@@ -34,8 +35,10 @@ _SIGNED_IN_COOKIES = (
 SIGNED_IN_COOKIE = rf"^(?:[^;]*+; *+){{0,63}}?(?:{'|'.join(_SIGNED_IN_COOKIES)})=[^;]"
 
 
-def uses_passes(rules: Sequence[Rule]) -> bool:
-    return any(rule.gates or rule.source.trait == "no-pass" for rule in rules)
+def uses_passes(rules: Sequence[Rule], settings: Nginx) -> bool:
+    """Behind a balancer, the form of one host's gate may be posted to a host with no rule."""
+    own = any(rule.gates or rule.source.trait == "no-pass" for rule in rules)
+    return own or settings.pass_secret_file is not None
 
 
 def gate_sections(
@@ -43,14 +46,15 @@ def gate_sections(
 ) -> Iterator[str]:
     """The variables that the server file and the own log use, and what lies behind them."""
     yield from rooms.sections(secret)
-    if not uses_passes(rules):
+    if not uses_passes(rules, settings.nginx):
         yield f"{constant('$botguard_token', '')}\n{constant('$botguard_held', '')}"
         return
     yield from pass_sections(secret, settings.clients.trusted_proxies)
     gates = [rule for rule in rules if rule.action == "challenge"]
 
     def gated(site: str) -> str:
-        return "gate" * any(r.source.site in ("", site) and site not in r.not_at for r in gates)
+        here = any(r.source.site in ("", site) and site not in r.not_at for r in gates)
+        return "gate" if here or settings.nginx.pass_secret_file else ""
 
     sites = sorted({site for r in gates for site in (r.source.site, *r.not_at) if site})
     named = ((rf"~^{literal(site)}\z", gated(site)) for site in sites)

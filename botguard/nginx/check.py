@@ -114,6 +114,8 @@ def _check_automatic(rule: Rule, directory: Directory, latest_expiry: float) -> 
     kind, key = rule.source.kind, rule.source.key
     if rule.expires is None or not rule.expires <= latest_expiry:
         raise ValueError("an automatic rule may not last that long")
+    if kind == "list":
+        raise ValueError("an automatic rule may not name a list")
     if rule.source.trait == "no-headers" and rule.action == "block":
         raise ValueError("missing headers are never blocked automatically")
     if rule.source.trait == "no-pass" and rule.action == "block":

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from botguard.model.patterns import (
     BEFORE_2022,
     BEFORE_2024,
+    HEALTH_CHECKS,
     PROGRAM_AGENTS,
     UNCHALLENGED_TARGETS,
     any_of,
@@ -33,7 +34,7 @@ _ASSET, _AGENT, _METHOD, _BASIC = (f"$botguard_{n}" for n in ("asset", "sort", "
 _SIGNED_IN, _COOKIE, _CRAWLER_ID = "$botguard_auth", "$botguard_user", "$botguard_botid"
 _HEADERS, _AGE, _AT = "$botguard_hints", "$botguard_age", "$botguard_at"
 _LOAD, _LOAD2, _LOAD3 = "$botguard_load", "$botguard_load2", "$botguard_load3"
-_LACKS, _LACKS2 = "$botguard_lacks", "$botguard_lack2"
+_LACKS, _LACKS2, _CHECK = "$botguard_lacks", "$botguard_lack2", "$botguard_check"
 # What a fact is worked out from.
 _BEHIND = {_LOAD: {_LOAD2, _LOAD3, _AGENT}, _LACKS: {_LACKS2, _LOAD, _LOAD2, _LOAD3, _AGENT}}
 # Each of these says its trait's name.
@@ -120,6 +121,8 @@ class Conditions:
         ]
         # Only what a browser shows as a page can run the gate's script.
         page_load = [(r"~^(?:GET|HEAD) \.html \z", _LOAD2)]
+        # Whatever a balancer passes on has a forwarded address.
+        checks = [(rf"~*^\n(?:{HEALTH_CHECKS})", " check")]
         used = self.used.union(*(_BEHIND.get(fact, ()) for fact in self.used))
         for subject, variable, entries, default in (
             (f"$request_method {NAVIGATION} $http_authorization", _LOAD, page_load, ""),
@@ -127,6 +130,7 @@ class Conditions:
             ("$request_uri", _LOAD3, [(f"~*{UNCHALLENGED_TARGETS}", "")], "load"),
             ("$botguard_held", _LACKS, [("", _LACKS2)], ""),
             (_LOAD + _AGENT, _LACKS2, [(" browser", " no-pass")], ""),
+            (r"$http_x_forwarded_for\n$http_user_agent", _CHECK, checks, ""),
             ("$server_name", _AT, sites, ""),
             ("$http_user_agent", _AGE, ages, ""),
             (HEADERS_SUBJECT, _HEADERS, [(f"~{WITHOUT_HEADERS}", " no-headers")], ""),
@@ -146,10 +150,12 @@ class Conditions:
         source = rule.source
         if source.trait:  # first, as it is the likeliest to fail
             yield _TRAITS[source.trait], f"(?=.* {source.trait} )"
-        if rule.automatic and source.matched_by in ("address", "owner"):
+        if rule.spares_proxies:
             yield FROM, "(?!.* (?:local|proxy) )"
         elif rule.automatic:
             yield FROM, "(?:(?!.* local )|(?=.* proxy ))"
+            if self._settings.clients.trusted_proxies:
+                yield _CHECK, "(?!(?=.* local )(?=.* trusted ).* check )"
         spares_crawlers = rule.automatic and source.matched_by in ("owner", "path")
         if spares_crawlers and self._rule_set.spared_crawlers:
             yield CRAWLER, "(?!.* spared )"
@@ -176,6 +182,7 @@ class Conditions:
         clients = self._settings.clients
         classes = self._rule_set.address_classes(clients.allow, clients.trusted_proxies).networks
         lists = [(found.networks, str(name)) for name, found in classes.items()]
+        lists.append((clients.trusted_proxies, "trusted"))
         words: list[tuple[Cidr, str]] = [
             (cidr(network), word)
             for networks, word in (*lists, *self._genuine.items())

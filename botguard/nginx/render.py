@@ -77,7 +77,7 @@ def render(
         sections += _decision(lookups.outcomes, rules, settings, throttles, layout)
     else:
         sections += (constant("$botguard_rule", ""), constant("$botguard_code", ""))
-    sections += page_sections(settings.nginx, refuses, uses_passes(rules))
+    sections += page_sections(settings.nginx, refuses, uses_passes(rules, settings.nginx))
     sections += gate_sections(rules, rooms, settings, secret)
     # Only the server include sets $botguard_met, so a server without it is left alone.
     sections.append(constant("$botguard_met", ""))
@@ -138,7 +138,9 @@ class _Lookups:
         pairs = (
             (cidr(network), index)
             for index, (rule, _) in enumerate(ruled)
-            for network in (rule.networks if rule.source.kind == "owner" else [rule.source.key])
+            for network in (
+                [rule.source.key] if rule.source.matched_by == "address" else rule.networks
+            )
         )
         labels = {
             inner: shortlists.label(entry for index in found for entry in ruled[index][1])

@@ -15,11 +15,12 @@ from botguard.model.status import (
     CreditStatus,
     Level,
     NetworkStatus,
+    NowStatus,
     SiteStatus,
     SourceStatus,
     Status,
 )
-from botguard.model.text import HOUR
+from botguard.model.text import HOUR, MINUTE
 from botguard.report.status_health import moment
 
 # A name, its help, and either one value or a label's name with a value for each of its values.
@@ -72,12 +73,38 @@ def _metrics(status: Status) -> Iterator[Metric]:
     yield "channel_up", "0 if alerts are failing to go out.", ("channel", healthy)
     waiting = {channel["name"]: channel["waiting"] for channel in status["channels"]}
     yield "alerts_waiting", "Alerts not yet delivered.", ("channel", waiting)
+    yield (
+        "overloaded_sites",
+        "Sites whose backend is overloaded.",
+        len(status.get("overloaded", ())),
+    )
+    queues = [rule["per_minute"] or 0 for rule in status["rules"] if rule["action"] == "queue"]
+    yield (
+        "queue_admitted_per_second",
+        "The slowest queue's rate.",
+        _scaled(min(queues, default=None), 1 / MINUTE),
+    )
+    if "now" in status:
+        yield from _now(status["now"])
     yield from _sources(status["sources"])
-    yield from _sites(status["sites"])
+    yield from _sites(status["sites"], status.get("overloaded", []))
     if status["credits"]:
         yield from _credits(status["credits"])
     if status["network"]:
         yield from _network(status["network"])
+
+
+def _now(now: NowStatus) -> Iterator[Metric]:
+    outcomes = {
+        "served": now["pages_served_per_second"],
+        "failed": now["pages_failed_per_second"],
+        "gated": now["gated_per_second"],
+        "refused": now["refused_per_second"],
+    }
+    yield "pages_per_second", "What became of pages, in the last 20 s.", ("outcome", outcomes)
+    yield "page_duration_seconds", "The mean time of a page.", now["page_seconds"]
+    yield "queue_waiting", "Visitors who are waiting.", now["waiting"]
+    yield "queue_longest_wait_seconds", "Absent if nobody waits.", now["longest_wait_seconds"]
 
 
 def _credits(credits: CreditStatus) -> Iterator[Metric]:
@@ -118,11 +145,16 @@ def _sources(sources: list[SourceStatus]) -> Iterator[Metric]:
     yield "source_bytes_per_second", "Sent to the top sources.", ("category", sent)
 
 
-def _sites(sites: list[SiteStatus]) -> Iterator[Metric]:
+def _sites(sites: list[SiteStatus], overloaded: list[str]) -> Iterator[Metric]:
     pages = {site["name"]: site["pages_per_hour"] / HOUR for site in sites}
     refused = {site["name"]: site["refused_per_hour"] / HOUR for site in sites}
     cpu = {site["name"]: site["cpu_share"] for site in sites}
     sent = {site["name"]: site["bytes_per_hour"] / HOUR for site in sites}
+    yield (
+        "site_overloaded",
+        "1 while its backend is.",
+        ("site", {s: s in overloaded for s in pages}),
+    )
     yield "site_pages_per_second", "Asked of each site.", ("site", pages)
     yield "site_refused_per_second", "Refused at each site.", ("site", refused)
     yield "site_cpu_ratio", "Each site's share of the CPU used.", ("site", cpu)

@@ -135,7 +135,7 @@ def about(found: Found, dates: Dates, one_client: bool) -> dict[str, str]:
             "Ended": f"{dates.moment(moment(rule['ended']))}, so there is nothing to do"
         }
     if rule["origin"] == "config":
-        facts["From"] = "your settings, under crawlers.treat"
+        facts["From"] = "your settings, so change it there"
     return facts | _commands(
         found if one_client else Found(refusal._replace(client="ADDRESS"), rule)
     )

@@ -10,19 +10,20 @@ from botguard.model.errors import ConfigError
 from botguard.model.text import printable
 
 DEFAULT_PATH = Path("/etc/botguard/botguard.toml")
+RULE_FOLDER = "botguard.d"  # beside the settings file
 DEFAULT_STATE_DIR = "/var/lib/botguard"
 MAX_BYTES = 1_000_000
 _DEEPEST = 8  # tables and lists within each other
 _SMALLEST, _LARGEST = 1e-12, 1e100  # between these, no sum or product of settings overflows
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most: int = MAX_BYTES) -> str:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            content = file.read(most + 1)
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
-    if len(content) > MAX_BYTES:
+    if len(content) > most:
         raise ConfigError(f"{path}: larger than 1 MB, so not one of botguard's files")
     try:
         return content.decode("utf-8-sig")

@@ -76,6 +76,12 @@ class Nginx(Section):
         "Trouble getting in? Write to help@example.org.",
         max_length=200,
     )
+    pass_secret_file: Path | None = setting(
+        None,
+        "Behind a load balancer: a file with the same secret on every host, so that a pass or a "
+        "turn from one is good on the others. Make it with `openssl rand -hex 32`.",
+        "/etc/botguard/secrets/pass",
+    )
     page_template: Path | None = setting(
         None,
         "Your own name, logo and wording for those pages. Begin with `botguard page`.",

@@ -1,5 +1,6 @@
 """The whole configuration."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -21,6 +22,7 @@ from botguard.settings.policy import (
     Rules,
     Site,
 )
+from botguard.settings.rules import RuleEntry, WrittenRule, numbered
 from botguard.settings.services import (
     Aws,
     Heartbeat,
@@ -49,6 +51,14 @@ class Settings(Section):
         {"docs.example.org": {"guard": False}, "example.org": {"treat": {"seo": "block"}}},
         max_length=MAX_SITES,
     )
+    rule: tuple[RuleEntry, ...] = setting(
+        (),
+        "Your own rules, each usually written as a [[rule]] table, here or in any *.toml in the "
+        "folder botguard.d beside this file. Their keys are target and action, as on the command "
+        'line, and per_minute, path, site and reason. The target "file:PATH" is a list of '
+        "addresses.",
+        [{"target": "AS64500", "action": "throttle", "per_minute": 10}],
+    )
 
     logs: Logs = Field(default_factory=Logs)
     pages: Pages = Field(default_factory=Pages)
@@ -68,6 +78,18 @@ class Settings(Section):
     pushover: Pushover = Field(default_factory=Pushover)
     heartbeat: Heartbeat = Field(default_factory=Heartbeat)
     metrics: Metrics = Field(default_factory=Metrics)
+
+    _written: tuple[WrittenRule, ...] | None = None
+
+    @property
+    def written(self) -> tuple[WrittenRule, ...]:
+        """Every [[rule]]. Once loaded from a file, those of botguard.d are among them."""
+        return numbered(self.rule, "the settings") if self._written is None else self._written
+
+    def with_written(self, rules: Iterable[WrittenRule]) -> "Settings":
+        settings = self.model_copy()
+        settings._written = tuple(rules)
+        return settings
 
     @property
     def with_secrets(self) -> list[SectionWithSecrets]:

@@ -1,12 +1,17 @@
-"""What `crawlers.treat`, and each site's own, say to do with each crawler and category."""
+"""What `crawlers.treat`, and each site's own, say to do with each crawler and category, and what
+each [[rule]] names."""
 
 from collections.abc import Mapping
 
 from botguard.model.bots import CATEGORIES, Bot, Directory
 from botguard.model.cdns import HIDDEN_AGENT
-from botguard.model.errors import ConfigError
+from botguard.model.errors import BotguardError, ConfigError
+from botguard.model.naming import LIST, source_named
+from botguard.model.rules import ACTIONS, MAX_LISTED, MAX_LISTED_ALLOWED, MAX_PATH_RULES
+from botguard.model.sources import Source
 from botguard.model.text import did_you_mean, printable
 from botguard.settings.policy import ConfiguredAction
+from botguard.settings.rules import WrittenRule
 from botguard.settings.schema import Settings
 
 
@@ -54,9 +59,41 @@ class ConfiguredActions(Treatment):
         custom = filter(None, (directory.find(own.name) for own in settings.crawlers.custom))
         known = (*custom, *self.named, *directory.major)
         self.allowed = {bot.name for bot in known if self.of(bot) == "allow"}
+        self.written: dict[Source, WrittenRule] = {}
+        for rule in settings.written:
+            self._add(rule, directory)
+        self.lists = {s.key: rule.networks for s, rule in self.written.items() if s.kind == "list"}
+
+    def _add(self, rule: WrittenRule, directory: Directory) -> None:
+        entry = rule.entry
+        target = f"{LIST}{rule.list_file}" if rule.list_file else entry.target
+        # Each key in turn, so that an error names the one at fault.
+        for key, narrowing in (
+            ("target", ()),
+            ("site", (entry.site,)),
+            ("path", (entry.site, entry.path)),
+        ):
+            try:
+                source = source_named(target, directory, *narrowing)
+            except BotguardError as error:
+                raise rule.error(key, error) from None
+        if source.site in self.unguarded:
+            raise rule.error("site", f"no rule meets {source.site}, as its guard is false")
+        first = self.written.setdefault(source, rule)
+        if (first.entry.action, first.entry.per_minute) != (entry.action, entry.per_minute):
+            raise rule.error("target", f"item {first.number} of {first.file} rules it otherwise")
+        if source.pattern and sum(bool(s.pattern) for s in self.written) > MAX_PATH_RULES // 2:
+            raise rule.error("path", f"at most {MAX_PATH_RULES // 2} of your rules may have a path")
+        for actions, most in ((["allow"], MAX_LISTED_ALLOWED), (ACTIONS, MAX_LISTED)):
+            lists = (
+                each.networks for each in self.written.values() if each.entry.action in actions
+            )
+            if rule.networks and sum(map(len, lists)) > most:
+                limits = f"{MAX_LISTED:,} entries in all, of which {MAX_LISTED_ALLOWED:,} allowed"
+                raise rule.error("target", f"the lists may hold {limits}")
 
     def __bool__(self) -> bool:
-        return bool(self.by_name or self.by_category or self.sites)
+        return bool(self.by_name or self.by_category or self.sites or self.written)
 
     def settles(self, site: str, bot: Bot | None) -> bool:
         """Whether a site's own settings leave nothing to decide about this crawler there."""

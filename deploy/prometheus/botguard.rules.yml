@@ -15,7 +15,7 @@ groups:
         expr: botguard_pressure{level="critical"} == 1
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.instance }} is out of CPU credits or bandwidth, or nearly"
+          summary: "{{ $labels.instance }} is overloaded, or nearly out of CPU credits or bandwidth"
 
       # Short spells are botguard's to handle. This is for those that it does not end.
       - alert: BotguardDraining

@@ -27,7 +27,7 @@ tests:
         eval_time: 1m
         exp_alerts:
           - exp_labels: { instance: bad, level: critical, severity: critical }
-            exp_annotations: { summary: "bad is out of CPU credits or bandwidth, or nearly" }
+            exp_annotations: { summary: "bad is overloaded, or nearly out of CPU credits or bandwidth" }
       - alertname: BotguardDraining
         eval_time: 125m
         exp_alerts:

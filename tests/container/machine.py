@@ -16,6 +16,7 @@ RELEASE = os.environ.get("BOTGUARD_DEBIAN", "bookworm")
 PYTHON = {"bookworm": "3.11", "trixie": "3.13"}[RELEASE]
 PACKAGES = "systemd,systemd-sysv,dbus,nginx,python3,python3-venv,curl,logrotate,sudo,acl,git,make"
 SOURCES = ("botguard", "deploy", "pyproject.toml", "constraints.txt", "README.md", "LICENSE")
+URL = "file:///srv/botguard"
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
 
 
@@ -68,6 +69,29 @@ class Machine:
     def write(self, inside, text):
         self.path(inside).parent.mkdir(parents=True, exist_ok=True)
         self.path(inside).write_text(text)
+
+    def add_packages(self, *names):
+        """Before it boots, while the host's network is at hand."""
+        self.write("/usr/sbin/policy-rc.d", "#!/bin/sh\nexit 101\n")
+        self.path("/usr/sbin/policy-rc.d").chmod(0o755)
+        hosts = self.path("/etc/hosts").read_text()
+        self.write("/etc/hosts", Path("/etc/hosts").read_text())
+        apt = ("chroot", self.root, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq")
+        on_host(*apt, "update")
+        on_host(*apt, "install", "--no-install-recommends", *names)
+        self.write("/etc/hosts", hosts)
+        self.write("/etc/apt/sources.list", "")  # so that an update needs no network
+        self.path("/usr/sbin/policy-rc.d").unlink()
+
+    def publish(self):
+        """Makes the checkout the repository at URL."""
+        on_host("cp", CHECKOUT / "Makefile", CHECKOUT / ".gitignore", self.path("/root/botguard"))
+        script = """
+            mv /root/botguard /srv; cd /srv/botguard; git init --quiet --initial-branch main
+            git add .; git -c user.name=A -c user.email=a@blog commit -qm Publish
+            git config --system safe.directory '*'
+        """
+        on_host("chroot", self.root, "sh", "-ec", script)
 
     def boot(self):
         options = "--private-network --register=no --keep-unit --console=pipe --link-journal=no"

@@ -5,13 +5,11 @@ import shlex
 
 import pytest
 
-from tests.container.machine import CHECKOUT, Machine, on_host
+from tests.container.machine import CHECKOUT, URL, Machine
 from tests.container.test_systemd import CLAUDE, CONFIG, OFFLINE, fingerprint, status, statuses
 from tests.support.nginx import wait_until
 
 pytestmark = pytest.mark.container
-
-URL = "file:///srv/botguard"
 
 
 @pytest.fixture(scope="module")
@@ -19,14 +17,10 @@ def machine(tmp_path_factory):
     machine = Machine(tmp_path_factory.mktemp("readme") / "root")
     machine.write(CONFIG, OFFLINE)
     machine.write("/etc/sudoers.d/admin", "admin ALL=(ALL) NOPASSWD: ALL\n")
-    on_host("cp", CHECKOUT / "Makefile", CHECKOUT / ".gitignore", machine.path("/root/botguard"))
+    machine.publish()
     try:
         machine.boot()
-        machine.run("""
-            useradd --create-home admin; mv /root/botguard /srv; cd /srv/botguard
-            git init --quiet; git add .; git -c user.name=A -c user.email=a@blog commit -qm Publish
-            git config --system safe.directory '*'
-        """)
+        machine.run("useradd --create-home admin")
         machine.untouched = fingerprint(machine)
         statuses(machine, 20, CLAUDE)
         yield machine

@@ -138,9 +138,10 @@ def test_install(machine):
 
 
 def test_a_setup_whose_service_does_not_start_is_undone(machine):
-    machine.write(CONFIG, f'{OFFLINE}[crawlers]\ntreat = {{ NoSuchBot = "block" }}\n')
+    failing = "/run/systemd/system/botguard.service.d/failing.conf"
+    machine.run(f"mkdir $(dirname {failing}); printf '[Service]\\nExecStartPre=false' > {failing}")
     result = machine.attempt(f"{SETUP} --no-test-alert")
-    machine.write(CONFIG, OFFLINE)
+    machine.run(f"rm {failing}")
     assert result.returncode == 1
     assert "botguard.service did not start" in result.stdout
     assert "Everything was put back" in result.stdout
@@ -154,6 +155,7 @@ def test_setup_and_a_second_run(machine):
     daemon = unit(machine, "botguard", "MainPID")
     assert machine.run(f"stat -c %U /proc/{daemon}") == "botguard"
     assert machine.run(SETUP).endswith("Nothing to change.")
+    assert machine.run("/root/botguard/deploy/install.sh").endswith("Nothing to change.")
     assert unit(machine, "botguard", "MainPID") == daemon
     assert machine.attempt("sudo -u botguard cat /etc/botguard/secrets/*").returncode == 1
 

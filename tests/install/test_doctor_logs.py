@@ -74,3 +74,21 @@ def test_a_load_balancer_is_fine_once_it_is_trusted(tmp_path, log):
 def test_the_sites_own_calls_are_not_a_proxy(tmp_path, log):
     log.write_text(line("127.0.0.1", 1) * 90 + "".join(line(f"192.0.2.{n}", n) for n in range(9)))
     assert findings("proxy", tmp_path).startswith("ok")
+
+
+@pytest.mark.parametrize(
+    ("text", "proxies", "warns"),
+    [
+        (line("10.0.1.5", 1).replace("Mozilla/5.0", "ELB-HealthChecker/2.0"), [], True),
+        (line("10.0.1.5", 1, "203.0.113.7"), [], True),
+        (line("203.0.113.7", 1), ["10.0.0.0/16"], True),
+        (line("127.0.0.1", 1, "203.0.113.7"), ["127.0.0.1"], False),
+        (line("10.0.1.5", 1), [], False),
+    ],
+)
+def test_a_balancer_calls_for_a_shared_secret(tmp_path, log, text, proxies, warns):
+    log.write_text(text)
+    clients, nginx = {"trusted_proxies": proxies}, {"config": str(tmp_path / "missing.conf")}
+    assert ("pass_secret_file" in findings("proxy", tmp_path, clients=clients)) == warns
+    nginx["pass_secret_file"] = str(tmp_path / "pass")
+    assert "pass_secret_file" not in findings("proxy", tmp_path, clients=clients, nginx=nginx)

@@ -30,7 +30,7 @@ def test_a_generated_file_is_left_alone(host, header, more, where):
     plan = host.setup()
 
     line = f"include {plan.settings.nginx.server_file};"
-    (note,) = (each for each in plan.findings if "a generated file" in each)
+    (note,) = plan.yours
     assert where in note
     assert note.endswith(line)
     assert shop.read_bytes() == before

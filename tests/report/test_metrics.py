@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -6,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from botguard.model.status import NowStatus, SiteStatus
 from botguard.report.metrics import write_textfile
 from tests.support.statuses import draining, quiet, rule, source
 
@@ -85,3 +87,54 @@ def test_the_example_alerts_pass_their_own_tests():
 def test_the_example_alerts_use_only_metrics_that_exist(export):
     exported = {series.partition("{")[0] for series in export(draining(NOW))}
     assert set(re.findall(r"botguard_\w+", RULES.read_text())) <= exported
+
+
+def overloaded():
+    now = {
+        **dict.fromkeys(NowStatus.__annotations__),
+        "pages_served_per_second": 18,
+        "pages_failed_per_second": 0.5,
+        "page_seconds": 0.4,
+        "gated_per_second": 30,
+        "refused_per_second": 2,
+        "waiting": 41,
+        "longest_wait_seconds": 12,
+    }
+    figures = dict.fromkeys(SiteStatus.__annotations__, 1)
+    sites = [figures | {"name": name} for name in ("shop", "blog")]
+    queue = rule(NOW, "/**", "swarm", action="queue", per_minute=120)
+    return draining(NOW, overloaded=["shop"], sites=sites, rules=[queue]) | {"now": now}
+
+
+def test_an_overload_and_its_queue(export, tmp_path):
+    series = export(overloaded())
+    assert series["botguard_overloaded_sites"] == 1
+    assert series['botguard_site_overloaded{site="shop"}'] == 1
+    assert series['botguard_site_overloaded{site="blog"}'] == 0
+    assert series["botguard_queue_waiting"] == 41
+    assert series["botguard_queue_longest_wait_seconds"] == 12
+    assert series["botguard_queue_admitted_per_second"] == 2
+    assert series['botguard_pages_per_second{outcome="gated"}'] == 30
+    promtool("check", "metrics", input=(tmp_path / "botguard.prom").read_text())
+    assert "botguard_queue_admitted_per_second" not in export(draining(NOW))
+
+
+def test_every_query_of_the_dashboard_finds_data_in_prometheus(export, tmp_path):
+    def of_a_host(series):
+        name, _, labels = series.rstrip("}").partition("{")
+        return f'{name}{{instance="web1",{labels}}}'
+
+    panels = json.loads((ROOT / "deploy/grafana/botguard.json").read_text())["panels"]
+    queries = [target["expr"] for panel in panels for target in panel["targets"]]
+    series = export(overloaded())
+    assert set(re.findall(r"botguard_\w+", str(queries))) <= {s.partition("{")[0] for s in series}
+    test = {
+        "interval": "1m",
+        "input_series": [{"series": of_a_host(s), "values": str(v)} for s, v in series.items()],
+        "promql_expr_test": [
+            {"expr": f"absent({query.replace('$instance', '.*')})", "exp_samples": []}
+            for query in queries
+        ],
+    }
+    (tmp_path / "test.yml").write_text(json.dumps({"tests": [test]}))
+    promtool("test", "rules", tmp_path / "test.yml")

@@ -86,9 +86,10 @@ class Observer:
         counts, ledger = self._counts, self._counts.ledger
         counts.watchlist = watchlist
         counts.addresses.allow(
-            source.key
-            for source, rule in watchlist["manual"].items()
-            if rule.action == "allow" and source.matched_by == "address" and source == source.whole
+            network
+            for source, rule in watchlist.by_hand.items()
+            if rule.action == "allow" and source == source.whole
+            for network in ([source.key] if source.matched_by == "address" else rule.networks)
         )
         self._floods = frozenset(rule.source for rule in watchlist if _is_flood(rule))
         ruled = self._floods | {rule.source for rule in watchlist.automatic}
@@ -349,7 +350,7 @@ def _is_flood(rule: Decision) -> bool:
     if rule.action == "allow" or (source.matched_by in ("name", "category") and not source.path):
         return False
     return rule.cause in ("cpu", "bandwidth", "overload") or (
-        rule.cause == "manual" and source.kind != "client"
+        rule.by_hand and source.kind != "client"
     )
 
 

@@ -25,6 +25,7 @@ class Watchlist:
         }
         for rule in rules:
             self._by_cause[rule.cause][rule.source] = rule
+        self.by_hand = {rule.source: rule for rule in self if rule.by_hand}
         self.held_until = dict(held_until)  # sources that may get no automatic rule for now
         self.changed_at = dict(changed_at)  # when each cause last changed a throttle
         self.rested = dict(rested)  # sources whose gate saved nothing, and is not tried for now

@@ -1,12 +1,16 @@
-"""The rules that `crawlers.treat`, and each site's own, ask for."""
+"""The rules that the settings ask for: each [[rule]], `crawlers.treat`, and each site's own."""
 
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import replace
+from itertools import chain, islice
 
 from botguard.engine.policy.view import Make, Proposal, View
+from botguard.engine.tuning import QUEUE_PER_MINUTE
 from botguard.model.rules import ACTIONS, MAX_BY_OPERATOR, Action, Decision
 from botguard.model.sources import Source
+from botguard.model.text import printable
 from botguard.settings.policy import ConfiguredAction
+from botguard.settings.rules import WrittenRule
 
 _FIRST_PASS_PERCENT = 50  # where nginx can only shed, until the demand has been measured
 
@@ -29,17 +33,33 @@ def propose(view: View) -> Iterator[Proposal]:
             categories |= treatment.by_category
             wanted |= {Source("category", name, site): a for name, a in categories.items()}
             wanted |= {Source("crawler", name, site): a for name, a in treatment.by_name.items()}
-    new = (
-        _rule(source, action, keys[source.site], view)
-        for source, action in wanted.items()
-        if action and action != "allow" and source not in rules
+    written = (
+        _written(source, rule, view)
+        for source, rule in actions.written.items()
+        if source not in rules
     )
-    yield from map(Make, islice(new, max(0, MAX_BY_OPERATOR - len(rules))))
+    treated = (
+        _rule(source, action, f"set by {keys[source.site]} in the configuration", view)
+        for source, action in wanted.items()
+        if action and action != "allow" and source not in rules and source not in actions.written
+    )
+    yield from map(Make, islice(chain(written, treated), max(0, MAX_BY_OPERATOR - len(rules))))
 
 
-def _rule(source: Source, action: Action, key: str, view: View) -> Decision:
-    rate = view.settings.crawlers.throttle_per_minute if ACTIONS[action].has_rate else 0
-    reason = f"set by {key} in the configuration"
+def _written(source: Source, written: WrittenRule, view: View) -> Decision:
+    entry = written.entry
+    why = f" ({entry.reason})" if entry.reason else ""
+    rule = _rule(source, entry.action, printable(f"set in {written.file}{why}"), view)
+    rate = entry.per_minute or rule.per_minute
+    return replace(rule, per_minute=rate, written=True, networks=written.networks)
+
+
+def default_rate(action: Action, view: View) -> int:
+    return QUEUE_PER_MINUTE if action == "queue" else view.settings.crawlers.throttle_per_minute
+
+
+def _rule(source: Source, action: Action, reason: str, view: View) -> Decision:
+    rate = default_rate(action, view) if ACTIONS[action].has_rate else 0
     return Decision(
         source, action, "config", reason, view.now, None, rate, pass_percent=_FIRST_PASS_PERCENT
     )

@@ -32,7 +32,7 @@ class Exemptions:
         counts = self.counts
         if counts.watchlist.held_until.get(counted_as(source), 0) > self.now:
             return "it was released a short while ago"
-        manual = counts.watchlist["manual"]
+        manual = counts.watchlist.by_hand
         if source in manual or (source.whole in manual and not manual[source.whole].gates):
             return "you have given it a rule of your own"
         if ACTIONS[action].gates and not self.challenge:
@@ -43,6 +43,8 @@ class Exemptions:
                 return self._of_crawler(source, action)
             case "agent":
                 return self._of_agent(source.key)
+            case "owner" if source.kind == "list":
+                return "it is a list of yours"
             case "owner" if int(source.key[2:]) in CARRIERS:
                 return "it carries other people's traffic"
             case "owner" if self.has_too_many_networks(source):
@@ -69,7 +71,8 @@ class Exemptions:
     def has_too_many_networks(self, owner: Source) -> bool:
         owners = [s for s in {owner, *self.counts.watchlist.in_force} if s.kind == "owner"]
         networks = (self.counts.owners.networks(int(source.key[2:])) for source in owners)
-        return sum(map(len, networks)) > MAX_OWNER_NETWORKS
+        listed = (rule.networks for rule in self.counts.watchlist.by_hand.values())
+        return sum(map(len, (*networks, *listed))) > MAX_OWNER_NETWORKS
 
     def is_search(self, source: Source) -> bool:
         bot = self.directory.find(source.key) if source.kind == "crawler" else None
@@ -85,7 +88,7 @@ class Exemptions:
         return None
 
     def _allows(self, bot: Bot) -> bool:
-        manual = self.counts.watchlist["manual"]
+        manual = self.counts.watchlist.by_hand
         named = (Source("crawler", bot.name), Source("category", bot.category))
         rule = next(filter(None, map(manual.get, named)), None) if bot.pattern else None
         return rule.action == "allow" if rule else self.actions.of(bot) == "allow"

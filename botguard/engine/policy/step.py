@@ -52,7 +52,7 @@ class Step(NamedTuple):
 
 def unclaimed(source: Source, view: View) -> Source:
     """The operator's own gate keeps its place, so a rule beside it takes another name."""
-    manual = view.rules["manual"].get(source)
+    manual = view.rules.by_hand.get(source)
     return source._replace(trait="browser") if manual and manual.gates else source
 
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import chain
 
 from botguard.engine.policy.exemptions import Exemptions
+from botguard.model.cdns import CDN_RANGES
 from botguard.model.rules import Decision, Rule, RuleSet
 from botguard.model.sources import Source
 
@@ -54,13 +56,13 @@ def _rule(decision: Decision, facts: Exemptions, pass_percent: int) -> Rule | No
 def _is_in_a_list(decision: Decision) -> bool:
     """An allowed address is in one. An allowed name must not lead past a blocked address."""
     source = decision.source
-    listed = source.matched_by in ("address", "name", "category") and source == source.whole
-    return decision.action == "allow" and listed
+    listed = source.matched_by in ("address", "name", "category") or source.kind == "list"
+    return decision.action == "allow" and listed and source == source.whole
 
 
 def _not_at(source: Source, decision: Decision, facts: Exemptions) -> tuple[str, ...]:
     """The unguarded sites, and those whose own treatment wins over the rule."""
-    own = {} if decision.cause == "manual" or source.site else facts.actions.sites
+    own = {} if decision.by_hand or source.site else facts.actions.sites
     if source.kind == "category":
         treated = {name for name, treatment in own.items() if treatment.changes(source.key)}
     else:
@@ -77,6 +79,8 @@ def _with_members(rule: Rule, facts: Exemptions) -> Rule:
         return replace(rule, genuine=facts.counts.verification.genuine(key))
     if kind == "owner":
         return replace(rule, networks=facts.counts.owners.networks(int(key[2:])))
+    if kind == "list":
+        return replace(rule, networks=facts.actions.lists.get(key, ()))
     if kind == "category":  # the operator's word on one crawler beats that on its category
         own = facts.actions.sites.get(site)
         names = {*_named_by_hand(facts), *(own.by_name if own else ())}
@@ -92,11 +96,14 @@ def _with_lists(rules: tuple[Rule, ...], facts: Exemptions) -> RuleSet:
         spared = {bot.name for bot in facts.directory.major if bot.protected}
         spared |= facts.actions.allowed | _named_by_hand(facts, "allow")
     known = facts.counts.addresses
-    return RuleSet(rules, known.allowed_by_command, known.own, known.proxies, tuple(sorted(spared)))
+    proxies = known.proxies
+    if any(rule.source.kind == "list" for rule in rules):  # nobody has checked it for a CDN
+        proxies += tuple(chain.from_iterable(CDN_RANGES.values()))
+    return RuleSet(rules, known.allowed_by_command, known.own, proxies, tuple(sorted(spared)))
 
 
 def _named_by_hand(facts: Exemptions, action: str = "") -> set[str]:
-    """The crawlers that have a manual rule of their own."""
-    manual = facts.counts.watchlist["manual"].values()
+    """The crawlers that the operator has given a rule of their own."""
+    manual = facts.counts.watchlist.by_hand.values()
     whole = (each for each in manual if each.source == Source("crawler", each.source.key))
     return {each.source.key for each in whole if action in ("", each.action)}

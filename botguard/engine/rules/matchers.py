@@ -40,6 +40,6 @@ class CompiledMatchers:
         """Meets what the operator has allowed or just released, so no other rule is aimed at it."""
         facts, rules = self._facts(), self._counts.watchlist
         sources = [source for source, until in rules.held_until.items() if until > facts.now]
-        sources += [source for source, rule in rules["manual"].items() if rule.action == "allow"]
+        sources += [source for source, rule in rules.by_hand.items() if rule.action == "allow"]
         sources += [Source("crawler", name) for name in sorted(facts.actions.allowed)]
         return self.of_sources(sources) if sources else None

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import TypedDict, cast
 
-from botguard.engine.commands.judge import usual_share
-from botguard.engine.commands.targets import find_source
+from botguard.engine.commands import find_source, usual_share
 from botguard.engine.identify.limits import client_readings
 from botguard.engine.observe.accounts import Account
 from botguard.engine.observe.profile import has_crawler_limits
@@ -127,11 +126,13 @@ class Explainer:
         if source.matched_by != "address" or self._counts.addresses.allows_all(source.key):
             return lambda other: False
         network = NetworkSet([source.key])
-        owner = f"AS{self._counts.owners.find(source.key.partition('/')[0])}"
+        wider = [("owner", f"AS{self._counts.owners.find(source.key.partition('/')[0])}")]
+        for file, listed in self._view.exemptions.actions.lists.items():
+            is_public = self._counts.addresses.classes.of(source.key) == "public"
+            if is_public and NetworkSet(listed).overlaps(source.key):
+                wider.append(("list", file))
         return lambda other: (
-            network.overlaps(other.key)
-            if other.kind == "network"
-            else other[:2] == ("owner", owner)
+            network.overlaps(other.key) if other.kind == "network" else other[:2] in wider
         )
 
     def _ended_on(self, concerns: Callable[[Source], bool]) -> list[PastRule]:
@@ -176,7 +177,11 @@ class Explainer:
         facts["Traffic"] = self._traffic_of(source)
         if (account := self._counts.ledger.of(source)) and account.mostly:
             facts["Mostly"] = str(account.mostly)
-        facts["Usual"] = f"it is {usual_share(source, self._view)[0]}"
+        if source.kind == "list":
+            listed = self._view.exemptions.actions.lists.get(source.key, ())
+            facts["Holds"] = f"{len(listed):,} addresses and networks"
+        else:
+            facts["Usual"] = f"it is {usual_share(source, self._view)[0]}"
         live = rule is not None and self._nginx.since(rule) is not None
         if rule is None:
             facts["Rule"] = "none"

@@ -18,6 +18,7 @@ from botguard.nginx.instance import Instance
 from botguard.nginx.layout import Layout
 from botguard.nginx.log_places import planned_log
 from botguard.nginx.own_limits import OwnLimits
+from botguard.nginx.pass_secret import secret_fault
 from botguard.nginx.render import render
 from botguard.nginx.site import Server, Site
 from botguard.nginx.template import template_fault
@@ -76,10 +77,14 @@ def check_nginx(
 
 def _unknown_sites(sites: Sites, settings: Settings) -> Iterator[Finding]:
     known = set(sites.names.values())
-    for name in sorted(settings.sites.keys() - known):
-        summary = f'[sites."{name}"] does nothing: no server block has that as its first name.'
+    named = [(name, '[sites."{}"]', "") for name in sorted(settings.sites)]
+    named += ((r.entry.site.lower(), 'site = "{}"', f" in {r.file}") for r in settings.written)
+    for name, form, where in (each for each in named if each[0] and each[0] not in known):
+        summary = (
+            f"{form.format(name)}{where} does nothing: no server block has that as its first name."
+        )
         if first := sites.names.get(name):
-            yield Finding("warning", summary, f'Write [sites."{first}"].')
+            yield Finding("warning", summary, f"Write {form.format(first)}.")
         else:
             yield Finding("warning", summary, f"Correct or remove it.{did_you_mean(name, known)}")
 
@@ -107,7 +112,8 @@ def _server_faults(server: Server, settings: Settings, needed: Result) -> Iterat
 def check_rules(settings: Settings, nginx: Instance | None, now: float) -> Iterator[Finding]:
     if nginx is None or (settings.mode == "observe" and not settings.nginx.rules_file.exists()):
         return
-    if fault := template_fault(settings.nginx):
+    may_read = os.geteuid() == 0 or settings.nginx.apply == "direct"
+    if fault := template_fault(settings.nginx) or (may_read and secret_fault(settings.nginx)):
         yield Finding("failed", fault, "Mend it, then run: sudo botguard apply")
         return
     stamp, rule_set, unreadable = take_over(settings.state_dir)

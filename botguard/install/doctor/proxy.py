@@ -1,5 +1,6 @@
 """Whether botguard and nginx see each client's own address, and nobody can forge one."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from ipaddress import ip_network
@@ -8,7 +9,7 @@ from botguard.engine.hindsight import Hindsight
 from botguard.install.doctor.finding import Finding, ok
 from botguard.install.doctor.logs import Tail
 from botguard.logs.parser import Parsed
-from botguard.model.addresses import NetworkSet, real_address
+from botguard.model.addresses import PRIVATE, NetworkSet, real_address
 from botguard.model.bots import Directory
 from botguard.model.cdns import FORWARD_AGENTS, HIDDEN_AGENT
 from botguard.model.events import PublishedRanges
@@ -17,6 +18,7 @@ from botguard.nginx.instance import Instance
 from botguard.settings.schema import Settings
 
 _WIDEST_PREFIX = 7  # fc00::/7
+_BALANCER, _PRIVATE = re.compile(r"ELB-HealthChecker|GoogleHC|Envoy/HC").match, NetworkSet(PRIVATE)
 
 
 def check_proxy(
@@ -35,6 +37,32 @@ def check_proxy(
     yield from findings
     if not findings and any(requests for _, requests in logs):
         yield ok("The logs show clients' own addresses.")
+    if not settings.nginx.pass_secret_file and (sign := _balancer(settings, nginx, logs)):
+        yield Finding(
+            "warning",
+            f"There seems to be a load balancer: {sign}. If it has other hosts, a visitor who has "
+            "passed the gate on one meets it again on the next.",
+            "Set nginx.pass_secret_file to a file with the same secret on every host.",
+        )
+
+
+def _balancer(
+    settings: Settings, nginx: Instance | None, logs: list[tuple[str, list[Request]]]
+) -> str:
+    """What shows one. A proxy on loopback serves this host alone."""
+    for path, requests in logs:
+        if checker := next(filter(None, (_BALANCER(each.agent) for each in requests)), None):
+            return f"{checker[0]} is in {path}"
+        if any(each.forwarded and each.address in _PRIVATE for each in requests):
+            return f"a private address forwards requests in {path}"
+    for network in (
+        *settings.clients.trusted_proxies,
+        *(nginx.site.real_ip.sources if nginx else ()),
+    ):
+        with suppress(ValueError):  # nginx also takes host names and unix:
+            if _PRIVATE.overlaps(network):
+                return f"{network} is trusted as a proxy"
+    return ""
 
 
 def _trust(settings: Settings, nginx: Instance | None) -> Iterator[Finding]:

@@ -28,6 +28,7 @@ def check_config(settings: Settings, path: Path | None) -> Iterator[Finding]:
         if section.configured
         for name in section.secrets
     }
+    holders.update(filter(None, [settings.nginx.pass_secret_file]))
     for holder in sorted(filter(_anyone_may_read, holders)):
         move = (
             "Move it to a file of its own (the *_file keys), or run:" if holder == path else "Run:"

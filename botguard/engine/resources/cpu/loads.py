@@ -17,7 +17,7 @@ class Loads:
         self._cost = counts.page_cost
         self._accounts = accounts
         self._rules, self._limits = counts.watchlist["cpu"], counts.watchlist["limit"]
-        self._manual = counts.watchlist["manual"]
+        self._manual = counts.watchlist.by_hand
 
     def _wanted(self, account: Account, usage: Usage, minutes: float) -> float:
         """Pages a minute that it would be served if there were no pressure."""

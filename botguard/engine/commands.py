@@ -1,16 +1,18 @@
 """The operator's commands: checked, and turned into proposals."""
 
+from collections.abc import Iterator
 from ipaddress import ip_network
 
-from botguard.engine.commands.targets import find_source
 from botguard.engine.observe.ledger import counted_as
+from botguard.engine.policy.configured import default_rate
 from botguard.engine.policy.rates import pass_percent
 from botguard.engine.policy.view import End, Hold, Make, Proposal, View
-from botguard.engine.tuning import ASKS_FOR_FORCE, QUEUE_PER_MINUTE, RELEASE_HOLDS_SECONDS
+from botguard.engine.tuning import ASKS_FOR_FORCE, RELEASE_HOLDS_SECONDS
 from botguard.model.bots import SEARCH_HOMES
 from botguard.model.cdns import HIDDEN_AGENT
 from botguard.model.errors import BotguardError
 from botguard.model.events import Command
+from botguard.model.naming import source_named
 from botguard.model.owners import CARRIERS
 from botguard.model.paths import narrowness
 from botguard.model.rule_text import action_word, rule_phrase
@@ -44,6 +46,22 @@ def judge_command(command: Command, view: View) -> Outcome:
     raise BotguardError(f"{command.verb} is no command on rules")
 
 
+def find_source(target: str, view: View, site: str = "", path: str = "") -> Source:
+    """By a rule's handle, or else as `source_named` reads it."""
+    target = target.strip()
+    for source in () if site or path else view.rules.in_force:
+        if source.id == target or (not source.pattern and source.id.lower() == target.lower()):
+            return source
+    return source_named(target, view.exemptions.directory, site, path, _agents_seen(view))
+
+
+def _agents_seen(view: View) -> Iterator[str]:
+    counts = view.counts
+    yield from (s.key for s in (*view.rules.in_force, *counts.ledger.accounts) if s.kind == "agent")
+    for sample in (counts.sample.pages, counts.sample.bytes):
+        yield from (row.request.agent for row in sample.since(0))
+
+
 def usual_share(source: Source, view: View) -> tuple[str, bool]:
     """How much of the usual traffic a rule on it would meet, in words; and whether that is much."""
     usual, known = view.found.usual, view.counts.usual.known
@@ -60,21 +78,21 @@ def _make(action: Action, command: Command, view: View) -> Outcome:
     manual, now, (share, large) = view.rules["manual"], view.now, usual_share(source, view)
     if source.site in view.exemptions.actions.unguarded:
         raise BotguardError(f"No rule meets {source.site}, as its guard is false in the settings.")
+    if source.kind == "list":
+        raise BotguardError("Only a [[rule]] in the settings can name a file of addresses.")
     if source.kind == "owner":
         _check_owner(source, view)
     if source not in manual and len(manual) >= MAX_BY_OPERATOR:
         raise BotguardError(f"There are {MAX_BY_OPERATOR} manual rules already: release some.")
-    if sum(bool(other.pattern) for other in {source, *manual}) > MAX_PATH_RULES // 2:
+    if sum(bool(other.pattern) for other in {source, *view.rules.by_hand}) > MAX_PATH_RULES // 2:
         raise BotguardError(
-            f"{MAX_PATH_RULES // 2} manual rules have a path already: release some."
+            f"{MAX_PATH_RULES // 2} of your rules have a path already: release some."
         )
     if action not in ("allow", "queue"):  # a queue turns nobody away
         danger = _danger(source, action, view) or (large and f"is {share}")
         if danger and not command.force:
             raise BotguardError(f"{source.label()} {danger}. Add --force if you mean it.")
-    rate = command.per_minute or (
-        QUEUE_PER_MINUTE if action == "queue" else view.settings.crawlers.throttle_per_minute
-    )
+    rate = command.per_minute or default_rate(action, view)
     if not 1 <= rate <= MAX_PER_MINUTE:
         raise BotguardError(f"A rate must be from 1 to {MAX_PER_MINUTE:,} a minute.")
     account = view.counts.ledger.of(source)
@@ -172,7 +190,7 @@ def _release(command: Command, view: View) -> Outcome:
     if rule.cause == "config":
         raise BotguardError(
             f"The rule on {name} is {rule.reason}. "
-            "Change it there, or override it with: botguard allow"
+            "Change it there, or override it with a command such as: botguard allow"
         )
     hold = duration(command.seconds or RELEASE_HOLDS_SECONDS)
     if rule.action == "allow":

@@ -1,12 +1,12 @@
-"""What the operator means by the target of a command."""
+"""What the operator means by the target of a rule, in a command or in the settings."""
 
 import re
+from collections.abc import Iterable
 from ipaddress import ip_network
 from typing import cast
 
-from botguard.engine.policy.view import View
 from botguard.model.addresses import client_of
-from botguard.model.bots import CATEGORIES
+from botguard.model.bots import CATEGORIES, Directory
 from botguard.model.errors import BotguardError
 from botguard.model.sources import TRAITS, Source, Trait
 from botguard.model.text import did_you_mean, printable
@@ -15,22 +15,21 @@ from botguard.model.text import did_you_mean, printable
 _NARROWED = re.compile(
     rf"(.*?)(?: on (/\S*))?(?: at (\S+))?(?: \(({'|'.join(TRAITS)})\))?", re.DOTALL
 )
+LIST = "file:"
 _DIGEST = re.compile(r"agent:[0-9a-f]{8}\b")
 
 
-def find_source(target: str, view: View, site: str = "", path: str = "") -> Source:
-    """BotguardError if it is nothing that a rule could name."""
+def source_named(
+    target: str, directory: Directory, site: str = "", path: str = "", agents: Iterable[str] = ()
+) -> Source:
+    """BotguardError if it is nothing that a rule could name. A digest is sought among `agents`."""
     target, trait = target.strip(), ""
-    if not (site or path):
-        for source in view.rules.in_force:
-            if source.id == target or (not source.pattern and source.id.lower() == target.lower()):
-                return source
     parts = _NARROWED.fullmatch(target) if len(target) < 600 else None
     if parts and (_DIGEST.match(target) or not target.startswith("agent:")):
         target, path, site, trait = parts[1], path or parts[2], site or parts[3], parts[4]
-    source = _whole(target, view)
+    source = _agent(target, agents) if target.startswith("agent:") else _whole(target, directory)
     if path and source.kind == "swarm":
-        raise BotguardError("The target is a path pattern already, so leave out --path.")
+        raise BotguardError("The target is a path pattern already, so it takes no other path.")
     try:
         return source._replace(
             site=(site or "").lower(), path=path or "", trait=cast(Trait, trait or "")
@@ -39,12 +38,11 @@ def find_source(target: str, view: View, site: str = "", path: str = "") -> Sour
         raise BotguardError(f"No rule can name that: {printable(str(error), 250)}.") from None
 
 
-def _whole(target: str, view: View) -> Source:
-    directory = view.exemptions.directory
+def _whole(target: str, directory: Directory) -> Source:
     if target.startswith("/"):
         return Source("swarm", target)
-    if target.startswith("agent:"):
-        return _agent(target, view)
+    if target.startswith(LIST):
+        return Source("list", target.removeprefix(LIST))
     if re.fullmatch(r"AS\d+", target, re.IGNORECASE | re.ASCII):
         return Source("owner", target.upper())
     if client := client_of(target.strip("[]")):
@@ -66,14 +64,11 @@ def _whole(target: str, view: View) -> Source:
     return Source("network", str(network))
 
 
-def _agent(target: str, view: View) -> Source:
+def _agent(target: str, agents: Iterable[str]) -> Source:
     """Alerts give a digest, so that a stranger's text is never pasted into a shell."""
     if not _DIGEST.fullmatch(target):
         return Source("agent", target.removeprefix("agent:"))
-    counts = view.counts
-    sampled = (*counts.sample.pages.since(0), *counts.sample.bytes.since(0))
-    known = [s.whole for s in (*view.rules.in_force, *counts.ledger.accounts) if s.kind == "agent"]
-    for source in (*known, *(Source("agent", row.request.agent) for row in sampled)):
+    for source in (Source("agent", agent) for agent in agents):
         if source.id == target:
             return source
     raise BotguardError(f"No user agent seen lately has the digest {target}. Give agent:TEXT.")

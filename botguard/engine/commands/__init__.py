@@ -1,1 +1,0 @@
-"""The operator's commands, which propose rules as a policy does."""
