@@ -136,7 +136,7 @@ def test_a_rule_may_name_a_path_an_owner_a_category_or_an_agent(verb, typed, fie
     ("typed", "fields", "words"),
     [
         ("/a b", {}, "not a path pattern"),
-        ("/a", {"path": "/b"}, "leave out --path"),
+        ("/a", {"path": "/b"}, "takes no other path"),
         ("GPTBot", {"site": "a;b"}, "not a server name"),
         ("AS64500", {}, "no table of network owners"),
         ("agent:", {}, "1 to 512 bytes"),

@@ -15,6 +15,8 @@ import shutil
 import socket
 import subprocess
 import time
+from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +34,9 @@ BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:133.0) Gecko/20100101 Firefox/133.
 HTML = "text/html,application/xhtml+xml,*/*;q=0.8"
 VISITOR = "198.51.100.20"
 PAGE = b"<!doctype html><title>The site</title><p>Welcome\n"
+# Each of pytest's workers has its own, below the kernel's range.
+_FIRST_PORT = 10_000 + 500 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw40")[2:]) % 41)
+_PORTS = cycle(range(_FIRST_PORT, _FIRST_PORT + 500))
 
 
 class Response(NamedTuple):
@@ -55,8 +60,10 @@ def light_nginx(folder):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Not one that the kernel picks: it may give that to a connection before nginx has bound it."""
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := next(_PORTS))):
+            return port
 
 
 def wait_until(condition, seconds=20):
