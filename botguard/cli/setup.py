@@ -109,11 +109,14 @@ def setup(
     if plan.held_up and not dry_run:
         raise BotguardError(f"nothing was changed. {plan.yours[0]}\nThen run setup again.")
     click.echo("\n".join(plan.findings) + "\n", err=True)
-    done = not plan.held_up and review_and_carry_out(plan.steps, dry_run=dry_run, yes=yes)
+    if plan.steps or not plan.yours:
+        done = review_and_carry_out(plan.steps, dry_run=dry_run, yes=yes)
+    elif not plan.held_up:
+        click.echo("Nothing to change in botguard's own files.", err=True)
     if plan.yours:
         click.echo("\nThese changes are left to you:", err=True)
         click.echo(printable_lines("\n".join(plan.yours)))
-        click.echo("Then reload nginx and botguard, and run: sudo botguard doctor", err=True)
+        click.echo("Then reload nginx and botguard. Run setup again, and then doctor.", err=True)
     elif done:
         doing = "guarding this host" if plan.settings.mode == "enforce" else "observing"
         click.echo(f"botguard is {doing}. Next: sudo botguard doctor, or status", err=True)

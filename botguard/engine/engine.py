@@ -217,6 +217,9 @@ class Engine:
         if state.nginx.rules:
             self._leaks.on_minute(state.sample.pages, self._matchers.in_force(), now)
         self._health.tell_leaks(self._leaks.leaks.values(), state.nginx.unguarded, now)
+        lacks = self._exemptions().lacks_networks
+        unknown = [rule for source, rule in state.watchlist.by_hand.items() if lacks(source)]
+        self._health.tell_unknown_owners(unknown, bool(state.owners), now)
         tell_slowness(self._notifier, state, state.overloads, state.cpu.balance.starved, now)
         if self._observer.tally:
             slow = (site for site, each in state.backends.sites.items() if each.was_slow(now))

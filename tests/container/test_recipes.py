@@ -39,7 +39,8 @@ def test_the_playbook_guards_a_host_and_then_changes_nothing(machine):
     machine.add_packages("ansible-core", "procps", "python3-apt")
     settings = machine.path(f"{RECIPE}/botguard.toml.j2")
     settings.write_text(settings.read_text() + OFFLINE)
-    machine.write(f"{RECIPE}/rules.toml.j2", BLOCK % "ClaudeBot")
+    # A new host has no table of owners yet, which must not fail the play.
+    machine.write(f"{RECIPE}/rules.toml.j2", BLOCK % "ClaudeBot" + BLOCK % "AS64500")
     machine.write("/root/slack.py", SLACK)
     machine.boot()
     machine.run("systemd-run --unit slack python3 /root/slack.py")

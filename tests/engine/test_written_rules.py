@@ -4,8 +4,12 @@ from dataclasses import replace
 
 import pytest
 
+from botguard.model.events import OwnerTable
+from botguard.owners.source import open_owners
+from botguard.settings.schema import Settings
 from tests.support.engine import Guard
 from tests.support.nginx import BROWSER
+from tests.support.owners import write_owners
 
 TARGETS = [
     {"target": target}
@@ -77,3 +81,18 @@ def test_explain_finds_an_address_in_a_list():
     assert explain("file:/etc/list")["facts"]["Holds"] == "2 addresses and networks"
     assert explain("198.51.100.7")["rule"] is explain("10.0.0.7")["rule"] is None
     assert not guard.give("throttle", "file:/etc/list").accepted
+
+
+def test_a_rule_on_an_owner_waits_for_the_table_and_holds_up_no_other(tmp_path):
+    guard = Guard(rule=[{"target": t, "action": "block"} for t in ("AS64500", "GPTBot")])
+    guard.wait(240)
+    assert (list(guard.rules), guard.alerts) == (["GPTBot"], [])
+    assert sorted(rule["live"] for rule in guard.engine.status()["rules"]) == [False, True]
+    guard.wait(180)
+    assert guard.titles == ["The rule on AS64500 meets nobody"]
+
+    file = write_owners(tmp_path / "owners.tsv", {(64500, "EXAMPLE"): ["198.18.0.0/16"]})
+    guard.tell(OwnerTable(open_owners(Settings(state_dir=tmp_path, owners={"file": file}))))
+    assert guard.rules["AS64500"].networks == ("198.18.0.0/16",)
+    guard.wait(60)
+    assert guard.engine.status()["problems"] == []

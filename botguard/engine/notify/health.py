@@ -7,11 +7,12 @@ from botguard.engine.notify.text import short_name, unguarded_line
 from botguard.engine.rules.live import Leak
 from botguard.model.effects import Severity
 from botguard.model.events import Applied, Cleared, Trouble
-from botguard.model.rules import ACTIONS
-from botguard.model.text import DAY, duration, printable, printable_lines
+from botguard.model.rules import ACTIONS, Decision
+from botguard.model.text import DAY, MINUTE, duration, printable, printable_lines
 
 _SAID_AGAIN = {"proxies": 30 * DAY, "hidden-agents": 7 * DAY}  # and a day, for any other
 _INEFFECTIVE = "ineffective:"
+_TABLE_SECONDS = 5 * MINUTE  # for a new host to fetch the table of owners
 
 
 class GuardHealth:
@@ -40,6 +41,18 @@ class GuardHealth:
         title = f"The clock jumped {'ahead' if seconds > 0 else 'back'} by {duration(abs(seconds))}"
         text = "Rules keep the time that they had left. Rates may be off for up to an hour."
         self.tell(Trouble("clock", title, text, lasting=False), now)
+
+    def tell_unknown_owners(self, rules: Sequence[Decision], has_table: bool, now: float) -> None:
+        if not rules:
+            self.tell(Cleared("unknown-owner"), now)
+        elif has_table or now > rules[0].created + _TABLE_SECONDS:
+            why = "has no addresses for it" if has_table else "is missing"
+            text = (
+                f"The table of network owners {why}. The daemon fetches that while "
+                "verify.enabled is true; or name one in owners.file."
+            )
+            title = f"The rule on {rules[0].source.key} meets nobody"
+            self.tell(Trouble("unknown-owner", title, text), now)
 
     def tell_leaks(self, leaks: Collection[Leak], unguarded: Sequence[str], now: float) -> None:
         """One incident for them all, so that no client can use up the guard's allowance."""

@@ -74,6 +74,10 @@ class Exemptions:
         listed = (rule.networks for rule in self.counts.watchlist.by_hand.values())
         return sum(map(len, (*networks, *listed))) > MAX_OWNER_NETWORKS
 
+    def lacks_networks(self, source: Source) -> bool:
+        """As an owner does on a new host, until the table has been fetched."""
+        return source.kind == "owner" and not self.counts.owners.networks(int(source.key[2:]))
+
     def is_search(self, source: Source) -> bool:
         bot = self.directory.find(source.key) if source.kind == "crawler" else None
         return bot is not None and bot.protected

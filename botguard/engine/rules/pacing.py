@@ -57,16 +57,15 @@ class ReloadPacer:
         self._sent_for, self._urgent = (counts.watchlist, counts.addresses.version), False
         self._ranges_version = counts.verification.version
         in_force = counts.watchlist.in_force
-        rule_set = compile_rules(
-            map(in_force.__getitem__, sorted(in_force)), exemptions, self._percents
-        )
+        ready = [in_force[s] for s in sorted(in_force) if not exemptions.lacks_networks(s)]
+        rule_set = compile_rules(ready, exemptions, self._percents)
         self._actions = set(map(_what_cannot_wait, in_force.values()))
         if rule_set == self._sent:
             return []
         self._saved_up = max(0, self._saved(now) - 1)
         self._sent, self._sent_at = rule_set, now
         self._unanswered_since = self._unanswered_since or now
-        self._sent_rules = list(in_force.values())
+        self._sent_rules = ready
         return [Enforce(rule_set, in_force)]
 
     def applied(self, result: Applied, now: float) -> None:

@@ -196,7 +196,8 @@ class Explainer:
                 facts["Rule"] += " (pending: nginx does not have it)"
             if rule.automatic:
                 facts["Step"] = _step(rule)
-            facts["Evidence"] = f"{rule.reason} ({iso(rule.created)})"
+            since = "" if rule.cause == "config" else f" ({iso(rule.created)})"
+            facts["Evidence"] = rule.reason + since
             if rule.expires is not None:
                 facts["Until"] = iso(rule.expires) + (
                     ", unless it keeps on" if rule.automatic else ""
