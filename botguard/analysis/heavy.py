@@ -14,7 +14,7 @@ from botguard.report.analysis import Heavy, Load
 
 CAPACITY = 22_000
 LISTED = 20
-_KEPT = 3000
+_KEPT, _WAITING_FILES = 3000, 11_000
 
 
 class HeavyTable:
@@ -80,7 +80,7 @@ class HeavyPaths:
         files = list(map(not_, pages))
         add_to(self._patterns, list(filter(None, pages)), compress(weights, pages))
         add_to(self._files, list(compress(targets, files)), compress(weights, files))
-        if len(self._patterns) > _KEPT or len(self._files) > CAPACITY:
+        if len(self._patterns) > _KEPT or len(self._files) > _WAITING_FILES:
             self._group()
 
     def heaviest(self) -> tuple[list[Heavy], list[Heavy], int]:

@@ -14,7 +14,7 @@ from botguard.model.targets import PAGE, Targets, costs_cpu
 NOT_A_PAGE, ROBOTS_TXT = "", None
 Pattern = str | None
 
-_CACHE_BYTES, _SHARED_BYTES = 9_000_000, 200_000
+_CACHE_BYTES, _SHARED_BYTES = 5_000_000, 200_000
 _MARKED_FIELDS = ("upstream_time", "upstream", "cache", "tail", "rule", "seen")
 
 

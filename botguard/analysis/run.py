@@ -17,7 +17,7 @@ from botguard.analysis.sites import or_as_logged
 from botguard.analysis.tally import Tally
 from botguard.crawlers.directory import UNLISTED, CrawlerDirectory
 from botguard.crawlers.robots_txt import RobotsTxt
-from botguard.logs.archives import BLOCK_BYTES, read_blocks
+from botguard.logs.archives import read_blocks
 from botguard.logs.diagnosis import why_unparsed
 from botguard.logs.parser import LogParser
 from botguard.logs.sites import NO_SITES, SiteOf, Sites
@@ -34,6 +34,7 @@ NO_SITE = (
     " server block its own log."
 )
 _TAIL_BYTES = 20_000
+_BLOCK_BYTES = 256 * 1024  # larger ones are no quicker
 
 
 def analyze(
@@ -115,7 +116,7 @@ class _Reader:
         count = partial(self._count, parser, file, or_as_logged(self._sites.in_file(str(path))))
         parsed, example = False, ""
         waiting, block = bytearray(), b""
-        for block in read_blocks(path, self._warn, lambda position: progress(path, position)):
+        for block in read_blocks(path, self._warn, partial(progress, path), _BLOCK_BYTES):
             if not parsed:  # even with a sieve, or a wrong format would pass for no visits
                 trial = parser.tabulate(block)
                 parsed, example = bool(trial.line_numbers), example or trial.example
@@ -125,7 +126,7 @@ class _Reader:
                 continue
             file.lines += _count_lines(block)
             waiting += b"".join(_lines_with(self._sieve, block))
-            if len(waiting) > BLOCK_BYTES:
+            if len(waiting) > _BLOCK_BYTES:
                 count(bytes(waiting))
                 waiting.clear()
         count(bytes(waiting))

@@ -121,7 +121,10 @@ def open_log(path: Path) -> BinaryIO:
 
 
 def read_blocks(
-    path: Path, warn: Callable[[str], None], progress: Callable[[int], None] | None = None
+    path: Path,
+    warn: Callable[[str], None],
+    progress: Callable[[int], None] | None = None,
+    size: int = BLOCK_BYTES,
 ) -> Iterator[bytes]:
     """Blocks of whole lines, each with its newline. Trouble ends the file with one warning.
 
@@ -131,7 +134,7 @@ def read_blocks(
     rest = b""
     try:
         with _open_file(Path(path)) as file, _decompressed(file) as log:
-            while chunk := log.read1(BLOCK_BYTES):
+            while chunk := log.read1(size):
                 end = chunk.rfind(b"\n") + 1
                 if end:
                     yield b"".join((rest, memoryview(chunk)[:end]))

@@ -4,8 +4,12 @@ import re
 
 import pytest
 
+from botguard.analysis.pages import Pages
 from botguard.logs.parser import LogParser
 from botguard.model.own_log import FORMAT
+from botguard.model.paths import pattern_of
+from botguard.model.targets import PAGE
+from botguard.settings.schema import Settings
 from tests.support.engine import Guard
 from tests.support.invented import CHROME
 from tests.support.log_lines import CLAUDE, CLIENT, START, line
@@ -63,3 +67,20 @@ def test_what_served_a_request_does_not_make_it_an_asset(report, second, upstrea
     log = line(target="/?s=a", tail=' urt="0.2"', **browser)
     log += line(target=second, tail=f' urt="{upstream}"', **browser)
     assert manner in report("-", "--client", CLIENT, input=log * 1500)["findings"][0]
+
+
+@pytest.mark.parametrize("exempt", [[], ["/?hook=pay"]])
+def test_urls_that_differ_only_in_their_values_are_judged_as_the_daemon_would(exempt):
+    targets = Settings(pages={"exempt": exempt}).pages.targets()
+    urls = [
+        "/?hook=pay",
+        "/?hook=x",
+        "/a=b/c.css?v=1",
+        "/a=b/c?v=1",
+        "/x?_=1&a=2",
+        "/x?&a=1",
+        "/x?",
+    ]
+    pages = Pages(targets)
+    expected = [pattern_of(url) if targets.kind(url) == PAGE else "" for url in urls]
+    assert pages.by_url(pages.without_values(urls)) == expected
