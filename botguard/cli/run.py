@@ -1,7 +1,6 @@
 """`botguard run`."""
 
 import os
-from functools import partial
 from pathlib import Path
 from shlex import quote
 
@@ -29,15 +28,13 @@ def run(config_path: Path | None) -> None:
       botguard run
       botguard run --config ./botguard.toml
     """
-    # Not for `botguard --help`.
-    from botguard.daemon.last_good import load_and_keep
-    from botguard.daemon.service import Service
+    from botguard.daemon.service import Service  # not for `botguard --help`
 
     status = "botguard status"
     if config_path is None and (config_path := trial_settings()):
         warn(f"the installed botguard is another user's, so this is a trial with {config_path}")
         status += f" --config {quote(str(config_path))}"
-    Service(partial(load_and_keep, config_path), status).run()
+    Service(config_path, status).run()
 
 
 def trial_settings() -> Path | None:

@@ -109,6 +109,7 @@ def setup(
     if plan.held_up and not dry_run:
         raise BotguardError(f"nothing was changed. {plan.yours[0]}\nThen run setup again.")
     click.echo("\n".join(plan.findings) + "\n", err=True)
+    done = False
     if plan.steps or not plan.yours:
         done = review_and_carry_out(plan.steps, dry_run=dry_run, yes=yes)
     elif not plan.held_up:

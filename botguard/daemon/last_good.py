@@ -22,7 +22,7 @@ from botguard.settings.load import load_settings, parse_settings, with_rule_file
 from botguard.settings.rules import WrittenRule
 from botguard.settings.schema import Settings
 
-IN_A_FOLDER = "last-good.toml"
+IN_A_FOLDER, _KEPT_RULES = "last-good.toml", "last-good-rules.json"
 _RULES_MARK, _MOST_BYTES = "\n# The rules as last loaded: ", 3 * MAX_BYTES
 
 
@@ -82,6 +82,23 @@ def load_or_last_good(path: Path | None, *, keep: bool = False) -> Loaded:
         if state_dir is None:
             raise
         return Loaded(None, state_dir, error)
+
+
+def keep_rules(settings: Settings) -> None:
+    """For the daemon's next start. Its user cannot read the copy, which may hold secrets."""
+    with suppress(OSError):
+        rules = _rules_adapter().dump_json(settings.written) if settings.written else b"[]"
+        write_atomically(settings.state_dir / _KEPT_RULES, rules, 0o600)
+
+
+def with_kept_rules(path: Path | None) -> Settings | None:
+    """If only a rule or a list is bad, such as a download that failed, the host stays guarded."""
+    path = path or DEFAULT_PATH
+    with suppress(OSError, ConfigError, ValidationError):
+        settings = parse_settings(read_text(path), str(path))
+        kept = read_text(settings.state_dir / _KEPT_RULES, _MOST_BYTES)
+        return usable(settings.with_written(_rules_adapter().validate_json(kept)))
+    return None
 
 
 def _rules_adapter() -> TypeAdapter[tuple[WrittenRule, ...]]:

@@ -2,9 +2,9 @@
 
 import gc
 import signal
-from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
+from pathlib import Path
 
 from botguard.alerts.channels import CHANNEL_NAMES, configured_names
 from botguard.alerts.journal import journal, open_journal
@@ -13,15 +13,14 @@ from botguard.daemon.background import Background
 from botguard.daemon.clock import Clock, Every
 from botguard.daemon.control_socket import Respond, listening
 from botguard.daemon.health import no_logs
+from botguard.daemon.last_good import keep_rules, load_and_keep, with_kept_rules
 from botguard.daemon.loop import Daemon
 from botguard.daemon.nginx_sync import JOB
 from botguard.daemon.systemd import Systemd
-from botguard.daemon.usable import usable
 from botguard.model.errors import ConfigError
 from botguard.model.events import Command
 from botguard.model.text import MINUTE
 from botguard.nginx.progress import showing_life
-from botguard.settings.schema import Settings
 from botguard.store.folder import as_owner, holding
 from botguard.store.store import Store
 
@@ -32,9 +31,9 @@ _PARTING_SECONDS = 3
 
 
 class Service:
-    def __init__(self, load: Callable[[], Settings], status_command: str) -> None:
+    def __init__(self, config_path: Path | None, status_command: str) -> None:
         self._status_command = status_command
-        self._load = load
+        self._config_path = config_path
         self._background = Background()
         self._clock = Clock()
         self._systemd = Systemd()
@@ -44,7 +43,12 @@ class Service:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_signal)
         memory.share_one_heap()
-        settings = usable(self._load())
+        try:
+            settings, is_stale = load_and_keep(self._config_path), False
+        except ConfigError:
+            if not (kept := with_kept_rules(self._config_path)):
+                raise
+            settings, is_stale = kept, True
         open_journal()
         with ExitStack() as stack:
             stack.enter_context(holding(settings.state_dir, _LOCK_PATIENCE_SECONDS))
@@ -57,11 +61,12 @@ class Service:
                 stack.enter_context(listening(settings.state_dir, self._on_command))
             except OSError as error:
                 journal.warning("Commands such as `block` cannot reach this daemon: %s", error)
-            self._serve()
+            self._serve(is_stale)
             self._part()
         journal.info("Stopped.")
 
-    def _serve(self) -> None:
+    def _serve(self, is_stale: bool) -> None:
+        """With stale rules it tries a reload, which raises the alert."""
         daemon = self._daemon
         gc.set_threshold(20_000)  # each block of lines makes thousands of tuples, and no cycle
         self._systemd.notify("READY=1")
@@ -74,6 +79,8 @@ class Service:
             if not introduced:
                 introduced = True
                 self._introduce()
+                keep_rules(daemon.stored.settings)
+                self._reloading, is_stale = self._reloading or is_stale, False
                 memory.settle()
             if trimming.due(self._clock.uptime()):
                 memory.give_back()
@@ -85,10 +92,11 @@ class Service:
     def _reload(self) -> bool:
         stored = self._daemon.stored
         try:
-            self._daemon.reconfigure(usable(self._load()))
+            self._daemon.reconfigure(load_and_keep(self._config_path))
         except ConfigError as error:
             stored.condition("settings", None)  # so that a second, different slip is reported too
-            text = f"{error}\nThe earlier settings stay in force. A restart would fail."
+            text = f"{error}\nThe earlier settings stay in force."
+            text += "" if with_kept_rules(self._config_path) else " A restart would fail."
             stored.condition("settings", ("The new settings were refused", text))
             return False
         journal.info("Took the new settings.")

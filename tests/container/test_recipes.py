@@ -57,12 +57,14 @@ def test_the_playbook_guards_a_host_and_then_changes_nothing(machine):
     assert changes(machine) == 0
     assert state() == before
 
-    daemon = unit(machine, "botguard", "MainPID")
     machine.write(f"{RECIPE}/rules.toml.j2", BLOCK % "ClaudBot")
     refusal = machine.attempt(PLAY)
     assert refusal.returncode
     assert "botguard.d/rules.toml: rule.target (item 1)" in refusal.stdout
+    machine.run("systemctl restart botguard")
+    wait_until(lambda: status(machine)["problems"] == ["The new settings were refused"])
     assert statuses(machine, agent=CLAUDE) == ["403"]
+    daemon = unit(machine, "botguard", "MainPID")
     machine.write(f"{RECIPE}/rules.toml.j2", "")
     assert changes(machine)
     wait_until(lambda: statuses(machine, agent=CLAUDE) == ["200"], 60)

@@ -24,7 +24,7 @@ def test_a_rule_comes_stays_through_a_slip_and_goes(nginx, install):
     guard.process.send_signal(signal.SIGHUP)
     wait_until(lambda: status() == 403)
     assert nginx.get().status == 200
-    wait_until(guard.rules)
+    wait_until(lambda: [rule["live"] for rule in guard.status()["rules"]] == [True])
     (rule,) = json.loads(guard.cli("status", "--json").stdout)["rules"]
     assert (rule["origin"], rule["reason"]) == ("config", f"set in {file} (it scrapes)")
     assert str(file) in guard.cli("explain", "192.0.2.7", "--json").stdout
@@ -36,11 +36,21 @@ def test_a_rule_comes_stays_through_a_slip_and_goes(nginx, install):
     assert guard.cli("block", "198.51.100.99").returncode == 0
     assert (status(), nginx.get(address="198.51.100.99").status) == (403, 403)
 
-    written(guard, BLOCK % "192.0.2.0/24")
     guard.start()
+    wait_until(lambda: guard.status()["problems"] == ["The new settings were refused"])
+    assert guard.cli("release", "198.51.100.99").returncode == 0
+    assert (status(), nginx.get(address="198.51.100.99").status) == (403, 200)
+
     file.unlink()
     guard.process.send_signal(signal.SIGHUP)
-    wait_until(lambda: status() == 200)
+    wait_until(lambda: status() == 200 and not guard.status()["problems"])
+
+
+def test_a_first_start_with_a_bad_rule_fails(install):
+    guard = install()
+    file = written(guard, BLOCK % "Nobot")
+    result = guard.cli("run")
+    assert (result.returncode, f"{file}: rule.target" in result.stderr) == (78, True)
 
 
 def test_a_list_follows_its_file_and_spares_local_addresses_and_cdns(nginx, install):
@@ -48,8 +58,8 @@ def test_a_list_follows_its_file_and_spares_local_addresses_and_cdns(nginx, inst
     listed = written(guard, BLOCK % "file:bad.txt").with_name("bad.txt")
     listed.write_text("192.0.2.0/24\n2001:db8::7\n10.0.0.0/8\n127.0.0.0/8\n104.16.0.0/12\n")
     guard.start()
-    wait_until(lambda: nginx.get(address="192.0.2.7").status == 403)
-    assert nginx.get(address="2001:db8::7").status == 403
+    wait_until(lambda: [rule["live"] for rule in guard.status()["rules"]] == [True])
+    assert [nginx.get(address=each).status for each in ("192.0.2.7", "2001:db8::7")] == [403, 403]
     for spared in ("198.51.100.7", "10.0.0.7", None, "104.16.0.7"):
         assert nginx.get(address=spared).status == 200
 

@@ -100,10 +100,11 @@ def test_health_checks_are_never_gated_or_queued(nginx, door, accept):
 @pytest.mark.parametrize(
     ("agent", "forwarded", "trusted", "spared"),
     [
-        *((agent, None, True, True) for agent in CHECKERS),
-        (CHECKERS[0], VISITOR, True, False),  # a client that takes the name
-        (CHECKERS[0], None, False, False),  # the proxy may forward no addresses at all
-        ("curl/8", None, True, False),
+        *((agent, None, "127.0.0.1", True) for agent in CHECKERS),
+        (CHECKERS[0], VISITOR, "127.0.0.1", False),  # a client that takes the name
+        (CHECKERS[0], "127.0.0.1", "127.0.0.1", False),  # and the balancer's address too
+        (CHECKERS[0], None, "10.0.0.0/16", False),  # this proxy may forward no addresses at all
+        ("curl/8", None, "127.0.0.1", False),
     ],
 )
 def test_no_automatic_throttle_meets_the_balancers_own_check(
@@ -111,7 +112,7 @@ def test_no_automatic_throttle_meets_the_balancers_own_check(
 ):
     nginx = start(realip=False)
     throttle = rule("swarm", "/**", "throttle", per_minute=1)
-    clients = {"trusted_proxies": ["127.0.0.1"] * trusted}
+    clients = {"trusted_proxies": [trusted]}
     nginx.apply(throttle, proxies=["127.0.0.1"], clients=clients)
     assert (429 not in nginx.statuses(8, address=forwarded, agent=agent)) == spared
 
