@@ -105,14 +105,14 @@ class Tally:
 
         asked = (sites, targets, times, sizes, addresses)
         of_pages = list(compress(count(), pages))
-        again = map(self._repeats.of_page, *(compress(column, pages) for column in asked))
+        again = map(self._repeats.has, *(compress(column, pages) for column in asked))
         repeated = set(compress(of_pages, again))
         methods, statuses, referers, users, forwarded = map(columns.as_logged, _SAMPLED)
         of_files = {at for at in _places(statuses, {"404", "410"}) if not pages[at]}
         for at in _places(targets, _frequent_files(targets, pages)):
             # Behind a proxy that is not trusted, one address is many browsers.
             alone = not pages[at] and (forwarded[at] in ("", "-") or self._trusted)
-            if alone and self._repeats.of_file(addresses[at], targets[at], times[at], sizes[at]):
+            if alone and self._repeats.has(addresses[at], targets[at], times[at], sizes[at]):
                 repeated.add(at)
                 of_files.add(at)
 

@@ -83,19 +83,16 @@ class Repeats:
     def __init__(self) -> None:
         self._kept: dict[int, tuple[float, int, str]] = {}
 
-    def of_page(self, site: str, target: str, time: float, size: int, address: str) -> bool:
-        """Whether another address has just had this answer."""
-        kept = self._kept.get(key := hash((site, target)))
+    def has(self, cache: str, target: str, time: float, size: int, address: str = "") -> bool:
+        """Whether it has this answer: in a site's cache, from another address; or, with no
+        `address`, in the cache of the browser at the address `cache`."""
+        kept = self._kept.get(key := hash((cache, target)))
         if kept and size == kept[1] and -MINUTE < time - kept[0] < MINUTE:
             return address != kept[2] or not address
         if len(self._kept) >= _REMEMBERED:
             self._kept.clear()
         self._kept[key] = (time, size, address)
         return False
-
-    def of_file(self, address: str, target: str, time: float, size: int) -> bool:
-        """Whether this same address has."""
-        return self.of_page(address, target, time, size, "")
 
 
 def causes_of(

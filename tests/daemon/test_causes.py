@@ -29,10 +29,10 @@ POPULAR = {"agent": FIREFOX, "target": "/", "address": "198.18.{d}.1", "tail": "
 
 def test_each_cause_is_told_with_its_figure_and_its_step(start, history, ask):
     guard = start()
-    log(guard, 300, TRAP, POPULAR, *[MISSING] * 20)
+    log(guard, 1800, TRAP, POPULAR, *[MISSING] * 20)
     found = history(guard)
     saved = {remedy["kind"]: remedy["requests"] for remedy in found["remedies"]}
-    assert saved == pytest.approx({"missing": 6000, "trap": 300, "repeat": 295}, rel=0.15)
+    assert saved == pytest.approx({"missing": 36_000, "trap": 1800, "repeat": 1770}, rel=0.15)
     assert [path["name"] for path in found["paths"]] == ["/shop/?orderby", "/"]
     assert found["paths_by_bytes"][0]["name"] == "/a.png"
     assert "    Disallow: /*?orderby=\n" in ask(guard, "history")

@@ -11,27 +11,20 @@ from botguard.model.paths import pattern_of
 from botguard.model.requests import REPEATED, Request
 from botguard.model.text import DAY, clip, printable
 
-_A_MINUTE = 300  # requests that are looked into. Past that, each stands for several.
+_A_MINUTE = 100  # requests that are looked into. Past that, each stands for several.
 _MAX_ENTRIES = 100  # at once, beside the totals
 _NAME_BYTES = 200
 
 
 class CauseTally:
     def __init__(self) -> None:
-        self._repeats, self._stream = Repeats(), Stream(_A_MINUTE, 1)
+        self.repeats, self.stream = Repeats(), Stream(_A_MINUTE, 1)
         self._costs = defaultdict[tuple[int, str], Costs](dict)  # by day and site
 
-    def add(self, request: Request, address: str, bot: Bot | None, page: bool, asset: bool) -> None:
-        time, _, _, target, _, size, _, _, _, site, hops, _, marks = request
-        if page:
-            again = self._repeats.of_page(site, target, time, size, address)
-        else:  # behind a proxy that is not trusted, one address is many browsers
-            alone = not hops or address != request.address
-            again = alone and self._repeats.of_file(address, target, time, size)
-        self._stream.countdown -= 1
-        if self._stream.countdown > 0:
-            return
-        cost = cost_of(request, self._stream.weigh(time, 1))
+    def add(self, request: Request, again: bool, bot: Bot | None, page: bool, asset: bool) -> None:
+        """A request at which `stream` has counted down. `again`: `repeats` has seen its answer."""
+        time, _, _, target, _, _, _, _, _, site, _, _, marks = request
+        cost = cost_of(request, self.stream.weigh(time, 1))
         costs = self._costs[int(time // DAY), site]
         add_cost(costs, ("page" if page else "file", pattern_of(target)), cost)
         marked = request._replace(marks=marks | REPEATED) if again else request

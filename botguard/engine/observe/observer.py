@@ -258,7 +258,16 @@ class Observer:
                 by = self._refused(request, address, client, tally) if refused else None
                 tally.add(minute // 60, site, named or own, bot, page, size, seconds, refused, by)
                 if not refused:
-                    tally.causes.add(request, address, bot, page, kind == ASSET)
+                    causes = tally.causes
+                    if page:
+                        again = causes.repeats.has(site, target, time, size, address)
+                    elif hops and address == request.address:  # one proxy is many browsers
+                        again = False
+                    else:
+                        again = causes.repeats.has(address, target, time, size)
+                    causes.stream.countdown -= 1
+                    if causes.stream.countdown <= 0:
+                        causes.add(request, again, bot, page, kind == ASSET)
 
             if not judged or (verified and named and named.bot and has_many_owners(named.bot)):
                 self._exempt_pages += page and not refused
