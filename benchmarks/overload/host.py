@@ -93,5 +93,5 @@ def _set_up(folder: Path, nginx: Nginx, slack: FakeSlack, ordinary_log: bool) ->
         nginx=nginx.section,
         slack=slack.settings,
     )
-    carry_out(nginx_steps.adding(instance, Settings.model_validate(daemon.sections)))
+    carry_out(nginx_steps.adding(instance, Settings.model_validate(daemon.sections), edit=True))
     return daemon

@@ -191,7 +191,7 @@ def set_up(folder, app, *parts):
         nginx.config.write_text(text)
     (nginx.root / "index.php").touch()
     instance = Instance(nginx.settings().nginx)
-    carry_out(nginx_steps.adding(instance, nginx.settings()))
+    carry_out(nginx_steps.adding(instance, nginx.settings(), edit=True))
     return nginx
 
 
