@@ -17,10 +17,9 @@ from botguard.cli.host_model import host_model, host_options
 from botguard.cli.log_files import ReadProgress, format_option, named_or_hosts_logs
 from botguard.cli.options import check_output, config_option, html_option, json_option, show, warn
 from botguard.cli.period import parsed, period_options, read_period
-from botguard.cli.sites import hosts_sites, robots_by_site, robots_option
+from botguard.cli.sites import robots_by_site, robots_option, search_if
 from botguard.crawlers.directory import CrawlerDirectory
 from botguard.logs.files import live_name
-from botguard.logs.sites import NO_SITES
 from botguard.model.errors import BotguardError
 from botguard.model.text import HOUR, did_you_mean, printable
 from botguard.owners.source import open_owners
@@ -93,18 +92,18 @@ def analyze(
     path = parsed("--path", lambda: "" if path is None else parse_path(path))
     settings = load_settings(config_path)
     directory = CrawlerDirectory(settings.crawlers.custom)
-    files, log_formats = named_or_hosts_logs(paths, settings, formats)
+    nginx = search_if(site or by == "site" or not paths, settings)
+    files, log_formats = named_or_hosts_logs(paths, settings, formats, nginx)
     if html:
         check_output("--html", html, files)
     owners = open_owners(settings)
-    sites = hosts_sites(settings) if site or by == "site" or not paths else NO_SITES
     site = site_name(site or "")
     selection = Selection(
-        (bot or "").strip(), client, path, sites.names.get(site) or site, start, end
+        (bot or "").strip(), client, path, nginx.sites.names.get(site) or site, start, end
     )
     if selection.by_owner and not owners:
         raise BotguardError("there is no table of network owners. Name one in owners.file.")
-    robots = robots_by_site(robots_path, settings, sites)
+    robots = robots_by_site(robots_path, nginx)
     model = None  # logs that are named may be another host's
     if instance_type or not paths:
         model = host_model(settings, instance_type, cpu_per_page, background_cpu)
@@ -122,7 +121,7 @@ def analyze(
             settings,
             owners=owners,
             formats=log_formats,
-            sites=sites,
+            sites=nginx.sites,
             selection=selection,
             robots=robots,
             arguments=_arguments(paths, files, formats, config_path, robots_path),

@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from botguard.cli.options import warn
+from botguard.discovery.found import FoundLogs
 from botguard.logs.files import find_logs, with_rotations
 from botguard.logs.formats import layouts_for
 from botguard.model.errors import BotguardError
@@ -23,9 +24,9 @@ format_option = click.option(
 
 
 def named_or_hosts_logs(
-    arguments: Sequence[str], settings: Settings, formats: Sequence[str] = ()
+    arguments: Sequence[str], settings: Settings, formats: Sequence[str], found: FoundLogs
 ) -> tuple[list[Path], Sequence[str]]:
-    """With their formats. nginx's configuration is read only if nothing names the logs."""
+    """With their formats. What was found counts only if nothing names the logs."""
     logs = settings.logs
     for text in formats or logs.format:
         if lacks := layouts_for([text])[0].lacks:
@@ -33,9 +34,6 @@ def named_or_hosts_logs(
     if arguments:
         return find_logs(arguments), formats or logs.format
     if not logs.named:
-        from botguard.discovery.search import search
-
-        found = search(settings.nginx)
         logs = found.applied_to(logs)
         for gap in (*found.unseen, *(found.unread if found.has_nginx else ())):
             warn(printable(gap.summary))

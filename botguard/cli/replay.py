@@ -69,14 +69,14 @@ def replay(
     settings = load_settings(config_path)
     model = host_model(settings, instance_type, cpu_per_page, background_cpu)
     robots_txt = read_robots(robots) if robots else None
-    files, _ = named_or_hosts_logs(paths, settings, formats)
+    nginx = search(settings.nginx)
+    files, _ = named_or_hosts_logs(paths, settings, formats, nginx)
     if html:
         check_output("--html", html, files)
     if refused:
         check_output("--refused", refused, files)
     directory = CrawlerDirectory(settings.crawlers.custom)
     owners = open_owners(settings)
-    sites = search(settings.nginx).sites
     # Looking for cycles among each block's lines costs a tenth of the run.
     gc.set_threshold(100_000)
     with refused.open("wb") if refused else nullcontext() as sink:
@@ -89,7 +89,7 @@ def replay(
             sink,
             formats,
             owners,
-            sites,
+            nginx.sites,
             passes,
             (start, end),
             robots_txt,

@@ -13,10 +13,9 @@ from botguard.analysis.selection import Selection
 from botguard.analysis.sites import site_name
 from botguard.cli.log_files import format_option, named_or_hosts_logs
 from botguard.cli.options import config_option, warn
-from botguard.cli.sites import hosts_sites, robots_by_site, robots_option
+from botguard.cli.sites import robots_by_site, robots_option, search_if
 from botguard.crawlers.directory import CrawlerDirectory
 from botguard.crawlers.robots_txt import RobotsTxt
-from botguard.logs.sites import NO_SITES
 from botguard.model.bots import CATEGORIES, READERS, Bot
 from botguard.model.errors import BotguardError
 from botguard.model.text import DAY, did_you_mean, plural, printable
@@ -64,12 +63,12 @@ def robots(
     settings = load_settings(config_path)
     directory = CrawlerDirectory(settings.crawlers.custom)
     disallowed = _disallowed(disallow, directory, ConfiguredActions(settings, directory))
-    sites = hosts_sites(settings) if site or not paths else NO_SITES
-    site = site_name(site or "")
+    nginx = search_if(site or not paths, settings)
+    sites, site = nginx.sites, site_name(site or "")
     selection = Selection(site=sites.names.get(site) or site)
-    old = _of_site(robots_by_site(robots_path, settings, sites), selection.site)
+    old = _of_site(robots_by_site(robots_path, nginx), selection.site)
     try:
-        files, read_as = named_or_hosts_logs(paths, settings, formats)
+        files, read_as = named_or_hosts_logs(paths, settings, formats, nginx)
         crawlers = analyze(
             files, directory, settings, formats=read_as, sites=sites, selection=selection, warn=warn
         ).crawlers

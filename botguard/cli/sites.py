@@ -7,7 +7,7 @@ import click
 from botguard.analysis.obedience import ANY_SITE
 from botguard.cli.options import warn
 from botguard.crawlers.robots_txt import RobotsTxt, read_robots
-from botguard.logs.sites import Sites
+from botguard.discovery.found import FoundLogs
 from botguard.model.errors import BotguardError
 from botguard.model.text import printable
 from botguard.settings.schema import Settings
@@ -20,24 +20,23 @@ robots_option = click.option(
 )
 
 
-def hosts_sites(settings: Settings) -> Sites:
+def search_if(needed: object, settings: Settings) -> FoundLogs:
+    """Reading nginx's configuration takes longer than a small log does."""
+    if not needed:
+        return FoundLogs()
     from botguard.discovery.search import search
 
-    return search(settings.nginx).sites
+    return search(settings.nginx)
 
 
-def robots_by_site(given: Path | None, settings: Settings, sites: Sites) -> dict[str, RobotsTxt]:
+def robots_by_site(given: Path | None, nginx: FoundLogs) -> dict[str, RobotsTxt]:
     if given:
         return {ANY_SITE: read_robots(given)}
-    if not sites.names:
-        return {}
-    from botguard.discovery.robots_files import robots_files
-
     found = {}
-    for site, path in robots_files(settings.nginx).items():
+    for site, name in nginx.robots.items():
         try:
-            if path.exists():
-                found[site] = read_robots(path, as_served=True)
+            if Path(name).exists():
+                found[site] = read_robots(Path(name), as_served=True)
         except (BotguardError, OSError) as error:
             warn(printable(f"the robots.txt of {site} is left out: {error}"))
     return found

@@ -58,6 +58,7 @@ class FoundLogs:
     unread: tuple[Gap, ...] = ()  # parts of the configuration
     has_nginx: bool = True
     sites: Sites = NO_SITES
+    robots: dict[str, str] = field(default_factory=dict)  # the file that each site serves
     sources: Sources = field(default_factory=Sources)
     stamps: dict[str, str] = field(default_factory=dict)  # of the sources, as they were read
 

@@ -1,19 +1,16 @@
 """Which file nginx would serve as each site's robots.txt."""
 
-from pathlib import Path
+import os
 
-from botguard.discovery.search import main_file
 from botguard.nginx.config import Directive
 from botguard.nginx.instance import Instance
-from botguard.settings.nginx import Nginx
 
 
-def robots_files(given: Nginx) -> dict[str, Path]:
-    """By site. A file need not exist. BotguardError if there is no nginx to ask."""
-    nginx = Instance(given.model_copy(update={"config": main_file(given)}))
+def robots_files(nginx: Instance) -> dict[str, str]:
+    """By site. A file need not exist."""
     http = nginx.site.http
     return {
-        server.name: nginx.prefix / path
+        server.name: path if os.path.isabs(path) else str(nginx.prefix / path)
         for server in nginx.site.servers
         if http and (path := _served(server.directive, http)) and "$" not in path
     }

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from botguard.discovery.found import FoundLogs, Gap, Repeat, Sources, unread_gap
+from botguard.discovery.robots_files import robots_files
 from botguard.logs.formats import why_unusable
 from botguard.logs.sites import Sites
 from botguard.model.errors import BotguardError
@@ -70,6 +71,7 @@ def logs_of(nginx: Instance) -> FoundLogs:
         unseen=tuple(_unseen(site, by_block)),
         unread=tuple(unread_gap(file, why) for file, why in site.unread.items()),
         sites=replace(_sites(site, by_block), repeats=originals, second_hops=second_hops),
+        robots=robots_files(nginx),
         sources=sources,
         stamps=stamps,
     )

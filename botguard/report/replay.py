@@ -205,8 +205,9 @@ def _summary(result: Replayed) -> list[str]:
 def _people(result: Replayed) -> str:
     guarded, unguarded = result.with_guard.people, result.without_guard.people
     if not sum(guarded):
-        advice = ": no browser loaded an asset. Try --passes all" * (result.passes == "guess")
-        return f"No visits by people were found{advice}."
+        if result.passes == "guess":
+            return "No visits by people were found: no browser loaded an asset. Try --passes all."
+        return "No visits by people were found."
     fates = "{:,} are served, {:,} delayed and {:,} refused".format
     return (
         f"Of {plural(sum(guarded), 'visit')} by people, {fates(*guarded)} with botguard. "

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+from unittest.mock import patch
 
 import pytest
 from click.testing import CliRunner
@@ -10,6 +11,7 @@ from protego import Protego
 
 from botguard.cli.main import main
 from botguard.model.text import DAY
+from botguard.nginx.site import Site
 from tests.support.invented import people, spread, text_of
 from tests.support.log_lines import CLAUDE, START
 from tests.support.nginx import nginx_binary
@@ -113,6 +115,13 @@ def host(tmp_path):
 def test_each_site_is_judged_by_the_file_that_it_serves(host, shop, forbidden):
     (claude,) = json.loads(host("analyze", "--json", shop=shop).stdout)["bots"]
     assert claude["forbidden"] == forbidden
+
+
+@pytest.mark.parametrize("words", [["analyze"], ["robots", "--site", "shop.example"]])
+def test_nginxs_configuration_is_read_once(host, words):
+    with patch.object(Site, "__init__", autospec=True, side_effect=Site.__init__) as read:
+        assert host(*words).exit_code == 0
+    assert read.call_count == 1
 
 
 def test_a_crawler_has_a_day_to_learn_of_a_change(host):
