@@ -34,6 +34,10 @@ OWNERS = {
     "AS64500": ("203.0.113.0/26", "2001:db8::/32", "10.0.0.0/16"),
     "AS64501": ("203.0.0.0/16", "192.0.2.0/24"),
 }
+LISTS = {
+    "/etc/a.txt": ("203.0.113.0/24", "10.0.0.0/8", "198.51.100.1/32"),
+    "/etc/b.txt": ("198.51.100.0/24", "2001:db8::/64"),
+}
 PATHS = ["/shop/**", "/*/a", "/shop/a?x", "/**?filter_", "/**"]
 SOURCES = [
     *(("client", key) for key in ("203.0.113.7", "10.0.0.1", "10.0.0.2", "2001:db8::/64")),
@@ -43,6 +47,7 @@ SOURCES = [
     *(("agent", agent) for agent in ("ClaudeBot/1.0", BROWSER)),
     *(("category", name) for name in ("ai-training", "search")),
     *(("owner", name) for name in OWNERS),
+    *(("list", path) for path in LISTS),
     *(("swarm", pattern) for pattern in PATHS),
 ]
 SITES = ["a.example", "b.example"]
@@ -85,7 +90,7 @@ def random_rules(chance):
             kind,
             key,
             action,
-            cause=chance.choice(["limit", "manual"]),
+            cause="config" if kind == "list" else chance.choice(["limit", "manual"]),
             site=perhaps(SITES),
             path=perhaps(PATHS) * (kind != "swarm"),
             trait=perhaps(TRAITS),
@@ -94,7 +99,7 @@ def random_rules(chance):
             pace=chance.choice([0, rate]) * ACTIONS[action].gates,
             pages_only=chance.random() < 0.5,
             genuine=GENUINE * (key == "ClaudeBot"),
-            networks=OWNERS.get(key, ()),
+            networks=(OWNERS | LISTS).get(key, ()),
             excepted=chance.choice([(), ("GPTBot", "Seekport")]),
         )
         rules[made.source, made.cause] = made

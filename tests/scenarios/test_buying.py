@@ -31,9 +31,10 @@ def test_a_crowd_is_served_in_full_and_the_mode_goes_back(queued):
     (_, first), (back, last) = bought.switches
     assert (first, last) == ("unlimited", "standard")
     assert START + 4 * HOUR < back < START + 5.25 * HOUR
-    visits = bought.guarded.visits("people")
-    assert visits.finished > 2 * queued.guarded.visits("people").finished
-    assert visits.finished > 0.97 * sum(visits)
+    visits, without = bought.guarded.visits("people"), queued.guarded.visits("people")
+    assert visits.refused == 0
+    assert visits.served > 0.97 * sum(visits)
+    assert without.served < 0.5 * sum(without)
 
 
 def test_once_the_sum_is_spent_people_are_no_worse_off_than_with_no_guard():

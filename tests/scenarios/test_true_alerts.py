@@ -13,7 +13,7 @@ from botguard.replay.incident import post
 from tests.support.floods import Flood
 from tests.support.people import site
 from tests.support.shop import BEGINS, run, shop
-from tests.support.traffic import START, crawler_agent, facet, page
+from tests.support.traffic import START, SWITCH, crawler_agent, facet, page
 
 CHECKS = {}
 LOCK_SCREEN_LINES, LOCK_SCREEN_CHARACTERS = 6, 450
@@ -137,6 +137,13 @@ class Moment:
     @states(r"The host is held to (N)% of its CPU\.")
     def held(self, percent):
         assert (number(percent), round(self.balance())) == (10, 0)
+
+    @states(r"Unlimited mode would end the wait, for at most \$(N) a day: (.+)")
+    def way_out(self, price, command):
+        # Two vCPUs flat out, less the 10% that is earned, at 4 cents a vCPU-hour.
+        assert number(price) == round(2 * 0.9 * 24 * 0.04, 2)
+        assert command == f"{SWITCH}unlimited"
+        assert any(period.rule["action"] == "queue" for period in self.rules)
 
     @states(r".* once the host is down to (N)% of its credits\.")
     def floor(self, percent):
