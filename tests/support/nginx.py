@@ -34,8 +34,8 @@ BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:133.0) Gecko/20100101 Firefox/133.
 HTML = "text/html,application/xhtml+xml,*/*;q=0.8"
 VISITOR = "198.51.100.20"
 PAGE = b"<!doctype html><title>The site</title><p>Welcome\n"
-# Each of pytest's workers has its own, below the kernel's range.
-_FIRST_PORT = 10_000 + 500 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw40")[2:]) % 41)
+# Each of pytest's workers has its own, below the kernel's range. Chromium refuses 10080.
+_FIRST_PORT = 11_000 + 500 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw40")[2:]) % 41)
 _PORTS = cycle(range(_FIRST_PORT, _FIRST_PORT + 500))
 
 
