@@ -34,9 +34,7 @@ BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:133.0) Gecko/20100101 Firefox/133.
 HTML = "text/html,application/xhtml+xml,*/*;q=0.8"
 VISITOR = "198.51.100.20"
 PAGE = b"<!doctype html><title>The site</title><p>Welcome\n"
-# Each of pytest's workers has its own, below the kernel's range. Chromium refuses 10080.
-_FIRST_PORT = 11_000 + 500 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw40")[2:]) % 41)
-_PORTS = cycle(range(_FIRST_PORT, _FIRST_PORT + 500))
+_PORT_OFFSETS = cycle(range(500))
 
 
 class Response(NamedTuple):
@@ -61,8 +59,12 @@ def light_nginx(folder):
 
 def free_port():
     """Not one that the kernel picks: it may give that to a connection before nginx has bound it."""
+    # Each process that runs beside others has its own range. Chromium refuses 10080.
+    worker = os.environ.get("PYTEST_XDIST_WORKER")
+    first = 11_000 + 500 * ((int(worker[2:]) if worker else os.getpid()) % 41)
     while True:
-        with suppress(OSError), socket.create_server(("127.0.0.1", port := next(_PORTS))):
+        port = first + next(_PORT_OFFSETS)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
 
 
