@@ -5,6 +5,7 @@ from click.testing import CliRunner
 
 from botguard.cli.main import main
 from botguard.discovery.found import USUAL
+from botguard.discovery.handover import read_found, write_found
 from botguard.discovery.search import search
 from botguard.logs.formats import why_unusable
 from botguard.logs.parser import LogParser
@@ -166,3 +167,13 @@ def test_either_of_two_logs_of_one_site_will_do(found):
     logs = found("access_log /srv/a.log; access_log /srv/b.log; server {}")
     assert logs.gaps(Logs(paths="/srv/a.log")) == logs.gaps(Logs(paths="/srv/b.log")) == []
     assert "/srv/a.log" in logs.gaps(Logs(paths="/srv/c.log"))[0].summary
+
+
+@pytest.mark.parametrize("line", [b"root /srv/caf\xe9;", b"access_log /var/log/caf\xe9.log;"])
+def test_roots_search_reaches_the_daemon_whatever_the_bytes_of_a_path(tmp_path, line):
+    config = tmp_path / "nginx.conf"
+    config.write_bytes(b"events {} http { server { server_name a.example; %s } }" % line)
+    found = search(Nginx(binary=nginx_binary(), config=config))
+    assert "caf\udce9" in "".join((*found.usable, *found.robots.values()))
+    write_found(tmp_path, found)
+    assert read_found(tmp_path) == found
