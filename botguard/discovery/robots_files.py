@@ -1,7 +1,5 @@
 """Which file nginx would serve as each site's robots.txt."""
 
-import os
-
 from botguard.nginx.config import Directive
 from botguard.nginx.instance import Instance
 
@@ -10,7 +8,7 @@ def robots_files(nginx: Instance) -> dict[str, str]:
     """By site. A file need not exist."""
     http = nginx.site.http
     return {
-        server.name: path if os.path.isabs(path) else str(nginx.prefix / path)
+        server.name: str(nginx.prefix / path)
         for server in nginx.site.servers
         if http and (path := _served(server.directive, http)) and "$" not in path
     }
