@@ -1,5 +1,6 @@
 """The playbook under real Ansible, and the user data under real cloud-init."""
 
+import json
 import re
 
 import pytest
@@ -62,7 +63,9 @@ def test_the_playbook_guards_a_host_and_then_changes_nothing(machine):
     assert refusal.returncode
     assert "botguard.d/rules.toml: rule.target (item 1)" in refusal.stdout
     machine.run("systemctl restart botguard")
-    wait_until(lambda: status(machine)["problems"] == ["The new settings were refused"])
+    quiet = "botguard status --json 2> /dev/null"  # it warns of the bad rule too
+    refused = ["The new settings were refused"]
+    wait_until(lambda: json.loads(machine.run(quiet))["problems"] == refused)
     assert statuses(machine, agent=CLAUDE) == ["403"]
     daemon = unit(machine, "botguard", "MainPID")
     machine.write(f"{RECIPE}/rules.toml.j2", "")

@@ -96,7 +96,7 @@ def statuses(machine, count=1, agent=BROWSER, address="198.51.100.20", target="/
 
 
 def status(machine):
-    return json.loads(machine.run("botguard status --json 2> /dev/null"))
+    return json.loads(machine.run("botguard status --json"))
 
 
 def unit(machine, name, key):
